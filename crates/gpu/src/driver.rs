@@ -1,0 +1,126 @@
+//! What Berth asks of a GPU driver.
+
+use berth_core::inventory::{GpuSpec, Links, MigMode};
+use berth_core::mig::{MigGeometry, Slot};
+use berth_core::units::Mib;
+
+/// The GPUs of one machine. Each `gpu` argument is an index into [`Discovery::cards`].
+///
+/// A driver does what it is told or refuses as NVML would. Choosing what to do is the node's job.
+pub trait Driver: Send {
+    /// Lists every GPU. One that has fallen off the bus keeps its place, so that no index shifts.
+    fn discover(&mut self) -> Result<Discovery, DriverError>;
+
+    fn mig_mode(&mut self, gpu: usize) -> Result<MigMode, DriverError>;
+
+    /// Tries once to switch modes. `Ok` means that the new mode is in force.
+    fn set_mig_mode(&mut self, gpu: usize, on: bool) -> Result<(), DriverError>;
+
+    /// `None` if the card has no MIG, or will not describe it while MIG is off.
+    fn mig_geometry(&mut self, gpu: usize) -> Result<Option<MigGeometry>, DriverError>;
+
+    /// The instances that exist, by start; none while MIG is off.
+    fn instances(&mut self, gpu: usize) -> Result<Vec<GpuInstance>, DriverError>;
+
+    fn create_gpu_instance(
+        &mut self,
+        gpu: usize,
+        profile_id: u32,
+        slot: Slot,
+    ) -> Result<GpuInstance, DriverError>;
+
+    /// Where several profiles have `slices` slices, a CI that fills its GI gets the most SMs.
+    fn create_compute_instance(
+        &mut self,
+        gpu: usize,
+        gi_id: u32,
+        slices: u8,
+        start: u8,
+    ) -> Result<ComputeInstance, DriverError>;
+
+    fn destroy_compute_instance(
+        &mut self,
+        gpu: usize,
+        gi_id: u32,
+        ci_id: u32,
+    ) -> Result<(), DriverError>;
+
+    /// Refused while the GI holds a CI.
+    fn destroy_gpu_instance(&mut self, gpu: usize, gi_id: u32) -> Result<(), DriverError>;
+
+    /// Compute, graphics and MPS clients, each once for each instance that it uses.
+    fn processes(&mut self, gpu: usize) -> Result<Vec<GpuProcess>, DriverError>;
+
+    /// Memory in use, the driver's reserve apart. It counts processes that this one cannot see.
+    fn used_memory(&mut self, gpu: usize) -> Result<Mib, DriverError>;
+
+    /// Closes this process's hold on the GPUs, which can block a mode change. The next call reopens.
+    fn let_go(&mut self);
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Discovery {
+    /// The kernel driver's version; `None` for virtual GPUs.
+    pub driver_version: Option<String>,
+    /// In PCI bus order.
+    pub cards: Vec<Card>,
+    pub links: Links,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Card {
+    pub spec: GpuSpec,
+    /// The N of `/dev/nvidiaN`, which is not the index. Virtual cards have none.
+    pub minor: Option<u32>,
+    /// Why the card could not be read, in which case `spec` holds only what could be.
+    pub unreadable: Option<DriverError>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct GpuInstance {
+    /// Reused by the driver, and unrelated to the position.
+    pub id: u32,
+    pub profile_id: u32,
+    pub slot: Slot,
+    /// By start.
+    pub compute: Vec<ComputeInstance>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ComputeInstance {
+    pub id: u32,
+    pub slices: u8,
+    /// Counted from the start of its GI.
+    pub slot: Slot,
+    /// `MIG-...`, as `CUDA_VISIBLE_DEVICES` takes it.
+    pub uuid: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct GpuProcess {
+    pub pid: u32,
+    /// `None` where the driver does not know.
+    pub memory: Option<Mib>,
+    /// The ids of the GI and the CI that it runs in.
+    pub instance: Option<(u32, u32)>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum DriverError {
+    #[error("no NVIDIA driver was found ({0})")]
+    Absent(String),
+    #[error("the GPU does not support this")]
+    NotSupported,
+    #[error("the driver allows this only to root")]
+    NoPermission,
+    #[error("the GPU has fallen off the bus")]
+    GpuLost,
+    #[error("the change waits for a GPU reset or a reboot")]
+    ResetRequired,
+    #[error("it is in use")]
+    InUse,
+    #[error("the GPU has no room for it")]
+    NoRoom,
+    #[error("{call} failed: {message}")]
+    Other { call: &'static str, message: String },
+}

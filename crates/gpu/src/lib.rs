@@ -1,0 +1,7 @@
+//! GPUs behind one trait: NVIDIA's management library, or virtual cards.
+
+mod driver;
+pub mod nvml;
+pub mod virtual_gpus;
+
+pub use driver::{Card, ComputeInstance, Discovery, Driver, DriverError, GpuInstance, GpuProcess};

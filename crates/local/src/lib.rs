@@ -1,0 +1,3 @@
+//! The engine that runs jobs as processes on this machine.
+
+pub mod supervisor;

@@ -1,0 +1,92 @@
+//! What a supervisor is told to run, and what it reports at the end.
+//!
+//! A supervisor may be older than the server that reads its [`Ending`], so that type only grows.
+
+use std::time::Duration;
+
+use berth_api::OsText;
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Assignment {
+    /// Names this run's files. No two runs share one.
+    pub name: String,
+    pub program: Program,
+    pub directory: OsText,
+    pub umask: u32,
+    /// All that a task inherits: nothing comes from the server.
+    pub environment: Vec<(String, OsText)>,
+    /// One for each of the job's nodes. The first has the standard input and the terminal.
+    pub tasks: Vec<Task>,
+    pub io: Io,
+    pub output: Output,
+    pub time_limit: Option<Duration>,
+    /// How long the job has between TERM and KILL.
+    pub grace: Duration,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Program {
+    /// Looked up on the job's own `PATH`.
+    Command(Vec<OsText>),
+    Script {
+        text: OsText,
+        arguments: Vec<OsText>,
+    },
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Task {
+    /// Set on top of the job's environment.
+    pub environment: Vec<(String, OsText)>,
+    /// The cores to run on; any, if empty.
+    pub cores: Vec<u32>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Io {
+    /// No input, and both outputs straight into the file.
+    Batch,
+    /// Pipes to the one client that submitted the job, copied into the file.
+    Pipes,
+    /// A terminal that clients may join and leave, copied into the file.
+    Terminal,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Output {
+    pub path: OsText,
+    /// Whether the user chose the path, rather than the server.
+    pub is_users: bool,
+    pub append: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ending {
+    /// That of the first task to fail, or success.
+    pub status: Status,
+    /// Why the supervisor stopped the job, if it did.
+    pub cause: Option<Cause>,
+    /// Milliseconds since the Unix epoch.
+    pub at_ms: i64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Status {
+    Exited(i32),
+    Signalled(i32),
+    /// The command never ran. The code is a shell's: 127 not found, 126 not runnable, else 125.
+    NotStarted {
+        code: i32,
+        message: String,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Cause {
+    TimeLimit,
+    /// The server asked, and knows why.
+    Ordered,
+    /// The client that held the job's pipes went away.
+    ClientGone,
+}
