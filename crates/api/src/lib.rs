@@ -2,6 +2,7 @@
 
 pub mod socket;
 pub mod stream;
+pub mod terminal;
 mod text;
 
 pub use text::OsText;

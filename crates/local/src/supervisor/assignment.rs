@@ -2,7 +2,7 @@
 //!
 //! A supervisor may be older than the server that reads its [`Ending`], so that type only grows.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use berth_api::OsText;
 use serde::{Deserialize, Serialize};
@@ -71,6 +71,18 @@ pub struct Ending {
     pub at_ms: i64,
 }
 
+impl Ending {
+    pub(super) fn now(status: Status, cause: Option<Cause>) -> Self {
+        let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        Self { status, cause, at_ms: since_epoch.as_millis() as i64 }
+    }
+
+    /// What `berth run` returns.
+    pub fn exit_code(&self) -> i32 {
+        if self.cause == Some(Cause::TimeLimit) { 124 } else { self.status.exit_code() }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Status {
     Exited(i32),
@@ -80,6 +92,21 @@ pub enum Status {
         code: i32,
         message: String,
     },
+}
+
+impl Status {
+    /// For a command that could not be tried at all.
+    pub(super) fn not_started(message: impl Into<String>) -> Self {
+        Self::NotStarted { code: 125, message: message.into() }
+    }
+
+    /// As a shell would report it.
+    pub fn exit_code(&self) -> i32 {
+        match *self {
+            Self::Exited(code) | Self::NotStarted { code, .. } => code,
+            Self::Signalled(signal) => 128 + signal,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,0 +1,92 @@
+//! A run's files: its socket, its script and its record.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::processes::Mark;
+use super::{Ending, packet};
+
+pub const RECORD_SUFFIX: &str = ".record";
+/// A record is JSON padded with spaces, and blank until the run begins. It takes its room at
+/// once, so a full disk cannot lose the ending, and is one page, so a kill cannot tear a write.
+const RECORD_SIZE: usize = 4096;
+
+/// Read by servers newer than the supervisor that wrote it, so it only grows.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Record {
+    pub supervisor: Option<u32>,
+    pub mark: Option<Mark>,
+    pub ending: Option<Ending>,
+}
+
+impl Record {
+    pub fn write(&self, file: &File) -> io::Result<()> {
+        let mut page = serde_json::to_vec(self)?;
+        page.resize(RECORD_SIZE.max(page.len()), b' ');
+        file.write_all_at(&page, 0)
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct RunFiles {
+    pub socket: PathBuf,
+    pub script: PathBuf,
+    record: PathBuf,
+}
+
+impl RunFiles {
+    pub fn new(directory: &Path, name: &str) -> io::Result<Self> {
+        if name.is_empty() || name.contains('/') {
+            return Err(io::Error::new(ErrorKind::InvalidInput, format!("bad run name {name:?}")));
+        }
+        let [socket, script, record] = [".sock", ".script", RECORD_SUFFIX]
+            .map(|suffix| directory.join(format!("{name}{suffix}")));
+        Ok(Self { socket, script, record })
+    }
+
+    pub fn create_record(&self) -> io::Result<File> {
+        create_private(&self.record, &[b' '; RECORD_SIZE])
+    }
+
+    /// Gives nothing if the run has not begun.
+    pub fn read_record(&self) -> io::Result<Option<Record>> {
+        let page = unless_missing(fs::read(&self.record))?.unwrap_or_default();
+        let json = page.trim_ascii();
+        // A record mangled by a power cut says only that the run may have begun.
+        Ok((!json.is_empty()).then(|| serde_json::from_slice(json).unwrap_or_default()))
+    }
+
+    /// Gives nothing if the run has no supervisor and will not get one.
+    pub fn connect(&self) -> io::Result<Option<OwnedFd>> {
+        match packet::connect(&self.socket) {
+            Err(error) if error.kind() == ErrorKind::ConnectionRefused => Ok(None),
+            result => unless_missing(result),
+        }
+    }
+
+    pub fn remove(&self) -> io::Result<()> {
+        // Runs are listed by their records, so that goes last.
+        for path in [&self.socket, &self.script, &self.record] {
+            unless_missing(fs::remove_file(path))?;
+        }
+        Ok(())
+    }
+}
+
+pub fn create_private(path: &Path, contents: &[u8]) -> io::Result<File> {
+    let mut file = File::options().write(true).create_new(true).mode(0o600).open(path)?;
+    file.write_all(contents)?;
+    Ok(file)
+}
+
+pub fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        result => result.map(Some),
+    }
+}
