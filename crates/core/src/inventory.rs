@@ -1,7 +1,24 @@
 //! What machines are made of, as their engines report it.
 
+use std::fmt;
+use std::sync::Arc;
+
+use crate::mig::{MigGeometry, Slot};
 use crate::model::GpuModel;
-use crate::units::Mib;
+use crate::units::{Mib, MilliCpus};
+
+/// What never changes about a node.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct NodeSpec {
+    pub name: String,
+    pub is_virtual: bool,
+    pub cpus: MilliCpus,
+    /// The ids of its cores, where jobs are to be given particular ones.
+    pub cores: Vec<u32>,
+    pub memory: Mib,
+    pub gpus: Vec<GpuSpec>,
+    pub links: Links,
+}
 
 /// What never changes about a GPU. Its index is its place in the node's list, in PCI bus order.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -20,6 +37,71 @@ impl GpuSpec {
     /// The memory that jobs can have.
     pub fn capacity(&self) -> Mib {
         self.total_memory.saturating_sub(self.reserved_memory)
+    }
+}
+
+/// What a node last saw of a GPU. It lags the ledger, which alone says what Berth's jobs hold.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct GpuStatus {
+    pub mig_mode: MigMode,
+    /// Whether Berth is allowed to change the mode on its own.
+    pub may_switch_mig: bool,
+    /// Why the last change of mode failed, while it is too early to try again.
+    pub switch_failure: Option<String>,
+    /// Hardware describes its profiles only once MIG has been on.
+    pub geometry: Option<Arc<MigGeometry>>,
+    pub instances: Vec<SeenInstance>,
+    pub foreign_processes: Vec<ForeignProcess>,
+    /// Memory used by anything but Berth's jobs and the driver.
+    pub foreign_memory: Mib,
+    /// Why the card takes no work.
+    pub fault: Option<String>,
+}
+
+impl GpuStatus {
+    /// Whether something outside Berth computes on the card. A desktop only costs memory.
+    pub fn has_foreign_work(&self) -> bool {
+        self.foreign_processes.iter().any(|process| !process.is_graphics)
+    }
+
+    /// Whether a change of MIG mode could be tried now, were none of Berth's jobs on the card.
+    pub fn can_switch_mig(&self) -> bool {
+        self.may_switch_mig
+            && matches!(self.mig_mode, MigMode::On | MigMode::Off)
+            && self.switch_failure.is_none()
+            && self.foreign_processes.is_empty()
+    }
+}
+
+/// A GPU instance that exists on a card.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct SeenInstance {
+    pub profile_id: u32,
+    pub slot: Slot,
+    /// Whether a process outside Berth uses it.
+    pub is_foreign: bool,
+}
+
+/// A process on a GPU that belongs to none of Berth's jobs.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct ForeignProcess {
+    pub pid: u32,
+    pub command: Option<String>,
+    pub user: Option<String>,
+    pub memory: Option<Mib>,
+    pub is_graphics: bool,
+}
+
+impl fmt::Display for ForeignProcess {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "process {}", self.pid)?;
+        let memory = self.memory.map(|memory| memory.to_string());
+        let details: Vec<&str> = [&self.command, &self.user, &memory]
+            .into_iter()
+            .flatten()
+            .map(String::as_str)
+            .collect();
+        if details.is_empty() { Ok(()) } else { write!(f, " ({})", details.join(", ")) }
     }
 }
 

@@ -1,0 +1,141 @@
+//! The books of one node.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::{Conflict, GpuBook, Holding};
+use crate::allocation::Part;
+use crate::ids::{JobId, NodeId, UserId};
+use crate::inventory::{GpuSpec, GpuStatus, NodeSpec};
+use crate::room::Room;
+use crate::units::MilliCpus;
+
+/// A job on a node.
+#[derive(Debug, Clone)]
+pub struct Tenant {
+    pub user: UserId,
+    pub part: Arc<Part>,
+}
+
+/// Cheap to clone, since the planner tries out futures on copies.
+#[derive(Debug, Clone)]
+pub struct NodeBook {
+    id: NodeId,
+    spec: Arc<NodeSpec>,
+    gpus: Vec<GpuBook>,
+    tenants: BTreeMap<JobId, Tenant>,
+    max_sharers: Option<usize>,
+    room: Room,
+}
+
+impl NodeBook {
+    pub fn new(
+        id: NodeId,
+        spec: NodeSpec,
+        statuses: Vec<GpuStatus>,
+        max_sharers: Option<usize>,
+    ) -> Self {
+        assert_eq!(spec.gpus.len(), statuses.len(), "each GPU needs a status");
+        let gpus: Vec<GpuBook> =
+            spec.gpus.iter().zip(statuses).map(|(gpu, status)| GpuBook::new(gpu, status)).collect();
+        let room = Room {
+            cpus: spec.cpus,
+            memory: spec.memory,
+            gpus: gpus.iter().map(|gpu| gpu.room(max_sharers)).collect(),
+        };
+        Self { id, spec: Arc::new(spec), gpus, tenants: BTreeMap::new(), max_sharers, room }
+    }
+
+    pub fn id(&self) -> NodeId {
+        self.id
+    }
+
+    pub fn spec(&self) -> &NodeSpec {
+        &self.spec
+    }
+
+    pub fn gpus(&self) -> &[GpuBook] {
+        &self.gpus
+    }
+
+    pub fn cards(&self) -> impl Iterator<Item = (&GpuSpec, &GpuBook)> {
+        self.spec.gpus.iter().zip(&self.gpus)
+    }
+
+    pub fn tenants(&self) -> &BTreeMap<JobId, Tenant> {
+        &self.tenants
+    }
+
+    pub fn room(&self) -> &Room {
+        &self.room
+    }
+
+    pub fn max_sharers(&self) -> Option<usize> {
+        self.max_sharers
+    }
+
+    /// What is free of each core that the node names.
+    pub fn free_cores(&self) -> BTreeMap<u32, MilliCpus> {
+        let mut free: BTreeMap<u32, MilliCpus> =
+            self.spec.cores.iter().map(|&core| (core, MilliCpus::ONE)).collect();
+        for (core, used) in self.tenants.values().flat_map(|tenant| &tenant.part.cores) {
+            free.entry(*core).and_modify(|left| *left = left.saturating_sub(*used));
+        }
+        free
+    }
+
+    /// Books all of `part`, or nothing.
+    pub fn book(&mut self, job: JobId, user: UserId, part: &Part) -> Result<(), Conflict> {
+        self.admit(job, Tenant { user, part: Arc::new(part.clone()) })
+    }
+
+    pub fn admit(&mut self, job: JobId, tenant: Tenant) -> Result<(), Conflict> {
+        let Tenant { user, part } = tenant.clone();
+        if self.tenants.contains_key(&job) {
+            return Err(Conflict::Twice(job));
+        }
+        if part.cpus > self.room.cpus || part.memory > self.room.memory {
+            return Err(Conflict::Host);
+        }
+        if let Some(device) = part.devices.iter().find(|device| device.gpu >= self.gpus.len()) {
+            return Err(Conflict::NoSuchGpu(device.gpu));
+        }
+        self.room.cpus -= part.cpus;
+        self.room.memory -= part.memory;
+        self.tenants.insert(job, tenant);
+        for &device in &part.devices {
+            if let Err(conflict) =
+                self.change_gpu(device.gpu, |gpu| gpu.book(Holding { job, user, device }))
+            {
+                self.release(job);
+                return Err(conflict);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn release(&mut self, job: JobId) -> Option<Tenant> {
+        let tenant = self.tenants.remove(&job)?;
+        self.room.cpus += tenant.part.cpus;
+        self.room.memory += tenant.part.memory;
+        for device in &tenant.part.devices {
+            self.change_gpu(device.gpu, |gpu| gpu.release(job));
+        }
+        Some(tenant)
+    }
+
+    pub(super) fn set_max_sharers(&mut self, most: Option<usize>) {
+        self.max_sharers = most;
+        self.room.gpus = self.gpus.iter().map(|gpu| gpu.room(most)).collect();
+    }
+
+    pub(super) fn change_gpu<T>(
+        &mut self,
+        index: usize,
+        change: impl FnOnce(&mut GpuBook) -> T,
+    ) -> T {
+        let result = change(&mut self.gpus[index]);
+        self.room.gpus[index] = self.gpus[index].room(self.max_sharers);
+        result
+    }
+}

@@ -1,0 +1,213 @@
+//! Whose turn it is: a deterministic function of the queue, the ledger and the time.
+//!
+//! Jobs are taken in order. One that does not fit claims the place that will be clear soonest,
+//! and later jobs may have only what it will not need.
+
+mod vacate;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::allocation::Allocation;
+use crate::ids::{GpuId, JobId, NodeId, UserId};
+use crate::inventory::MigMode;
+use crate::ledger::{Conflict, Ledger, NodeBook};
+use crate::place::Ask;
+use crate::reason::{Reason, Refusal, Shortage};
+use crate::request::{DeviceKind, Request};
+use crate::room::Room;
+use crate::units::Time;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Job {
+    pub id: JobId,
+    pub user: UserId,
+    pub request: Request,
+}
+
+/// What the engine should do. The planner has already booked it.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Plan {
+    pub starts: Vec<(JobId, Allocation)>,
+    /// Idle cards on which to turn MIG on, because a job waits and their profiles are unknown.
+    pub mig_probes: Vec<GpuId>,
+}
+
+#[derive(Debug)]
+struct Running {
+    job: Job,
+    allocation: Allocation,
+    ends: Time,
+}
+
+/// What a node will still have free once a waiting job has started there.
+#[derive(Debug)]
+struct Claim {
+    job: JobId,
+    node: NodeBook,
+}
+
+#[derive(Debug, Default)]
+pub struct Planner {
+    ledger: Ledger,
+    waiting: BTreeMap<JobId, Job>,
+    running: BTreeMap<JobId, Running>,
+    claims: BTreeMap<NodeId, Vec<Claim>>,
+}
+
+impl Job {
+    fn ask(&self) -> Ask<'_> {
+        Ask { shape: &self.request.shape, user: self.user }
+    }
+}
+
+impl Planner {
+    pub fn new(ledger: Ledger) -> Self {
+        Self { ledger, ..Self::default() }
+    }
+
+    pub fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    /// For observations and cordons; bookings go through the planner.
+    pub fn ledger_mut(&mut self) -> &mut Ledger {
+        &mut self.ledger
+    }
+
+    pub fn check(&self, request: &Request) -> Result<(), Refusal> {
+        Refusal::check(&self.ledger, request)
+    }
+
+    pub fn enqueue(&mut self, job: Job) {
+        self.waiting.insert(job.id, job);
+    }
+
+    /// Books a job that is already running.
+    pub fn adopt(
+        &mut self,
+        job: Job,
+        allocation: Allocation,
+        started: Time,
+    ) -> Result<(), Conflict> {
+        self.ledger.book(job.id, job.user, &allocation)?;
+        let ends = job.request.time_limit.map_or(Time::NEVER, |limit| started + limit);
+        self.running.insert(job.id, Running { job, allocation, ends });
+        Ok(())
+    }
+
+    /// Forgets a job, waiting or running, and frees what it held.
+    pub fn remove(&mut self, id: JobId) -> Option<Job> {
+        let Some(running) = self.running.remove(&id) else { return self.waiting.remove(&id) };
+        self.ledger.release(id, &running.allocation);
+        Some(running.job)
+    }
+
+    pub fn plan(&mut self, now: Time) -> Plan {
+        let mut plan = Plan::default();
+        let mut blocked = BTreeSet::new();
+        self.claims.clear();
+        for job in std::mem::take(&mut self.waiting).into_values() {
+            if !blocked.contains(&(job.user, job.request.clone())) {
+                if let Some(allocation) = self.place(&job) {
+                    self.start(job, allocation, now, &mut plan);
+                    continue;
+                }
+                blocked.insert((job.user, job.request.clone()));
+                self.claim(&job);
+                if plan.mig_probes.is_empty() {
+                    plan.mig_probes.extend(self.undescribed_card(&job));
+                }
+            }
+            self.waiting.insert(job.id, job);
+        }
+        plan
+    }
+
+    /// Why a job was left waiting by the last plan.
+    pub fn why(&self, id: JobId) -> Option<Reason> {
+        let job = self.waiting.get(&id)?;
+        if let Err(refusal) = self.check(&job.request) {
+            return Some(Reason::Impossible(refusal));
+        }
+        if let Some(shortage) = Shortage::find(&self.ledger, job.ask(), job.request.nodes) {
+            return Some(Reason::Short(shortage));
+        }
+        self.claims.values().flatten().map(|claim| claim.job).min().map(Reason::KeptFor)
+    }
+
+    fn unclaimed_room(&self, node: &NodeBook) -> Room {
+        let mut room = node.room().clone();
+        for claim in self.claims.get(&node.id()).into_iter().flatten() {
+            room.narrow_to(claim.node.room());
+        }
+        room
+    }
+
+    fn place(&self, job: &Job) -> Option<Allocation> {
+        let mut nodes: Vec<&NodeBook> = self.ledger.nodes().iter().collect();
+        nodes.sort_by_key(|node| node.room().gpus.iter().filter(|gpu| gpu.whole).count());
+        let parts =
+            nodes.into_iter().filter_map(|node| job.ask().place(node, &self.unclaimed_room(node)));
+        Some(parts.take(job.request.nodes).collect::<Allocation>())
+            .filter(|parts| parts.len() == job.request.nodes)
+    }
+
+    fn start(&mut self, job: Job, allocation: Allocation, now: Time, plan: &mut Plan) {
+        let booked = allocation.iter().try_for_each(|part| {
+            let mut claims = self.claims.get_mut(&part.node).into_iter().flatten();
+            claims.try_for_each(|claim| claim.node.book(job.id, job.user, part))
+        });
+        plan.starts.push((job.id, allocation.clone()));
+        booked
+            .and_then(|()| self.adopt(job, allocation, now))
+            .expect("placement uses only free room");
+    }
+
+    fn claim(&mut self, job: &Job) {
+        let ends = |id: &JobId| self.running.get(id).map(|running| running.ends);
+        let mut options = Vec::new();
+        for node in self.ledger.nodes() {
+            let mut future = self
+                .claims
+                .get(&node.id())
+                .and_then(|claims| claims.last())
+                .map_or(node, |claim| &claim.node)
+                .clone();
+            let times: BTreeSet<Time> = future.tenants().keys().filter_map(ends).collect();
+            let soonest = std::iter::once(Time(0)).chain(times).find_map(|time| {
+                let gone =
+                    future.tenants().keys().filter(|id| ends(id).is_some_and(|end| end <= time));
+                let gone: Vec<_> = gone.map(|&id| (id, 1.0)).collect();
+                Some((time, vacate::vacate(&mut future, job.ask(), &gone)?.len()))
+            });
+            options.extend(soonest.map(|cost| (cost, future)));
+        }
+        if options.len() < job.request.nodes {
+            return;
+        }
+        options.sort_by_key(|(cost, _)| *cost);
+        for (_, mut node) in options.into_iter().take(job.request.nodes) {
+            let part = job.ask().place(&node, node.room());
+            if part.is_some_and(|part| node.book(job.id, job.user, &part).is_ok()) {
+                self.claims.entry(node.id()).or_default().push(Claim { job: job.id, node });
+            }
+        }
+    }
+
+    fn undescribed_card(&self, job: &Job) -> Option<GpuId> {
+        let shape = &job.request.shape;
+        let DeviceKind::Mig(_) = shape.kind else { return None };
+        self.ledger.nodes().iter().find_map(|node| {
+            let index = node.cards().position(|(spec, book)| {
+                let status = book.status();
+                (status.mig_mode == MigMode::Off
+                    && status.geometry.is_none()
+                    && status.can_switch_mig())
+                    && (shape.accepts(spec)
+                        && book.holdings().is_empty()
+                        && book.outage().is_none())
+            })?;
+            Some(GpuId { node: node.id(), index })
+        })
+    }
+}

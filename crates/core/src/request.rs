@@ -1,0 +1,72 @@
+//! What a job asks for.
+
+use std::fmt;
+use std::time::Duration;
+
+use crate::inventory::GpuSpec;
+use crate::mig::MigRequest;
+use crate::units::{Mib, MilliCpus};
+use crate::words::count;
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Request {
+    pub nodes: usize,
+    pub shape: Shape,
+    pub time_limit: Option<Duration>,
+}
+
+/// What a job needs on each of its nodes.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Shape {
+    /// How many devices of [`Self::kind`].
+    pub devices: usize,
+    pub kind: DeviceKind,
+    /// Any of these will do; any at all, if empty.
+    pub models: Vec<String>,
+    pub min_card_memory: Mib,
+    pub cpus: MilliCpus,
+    pub memory: Mib,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum DeviceKind {
+    #[default]
+    Whole,
+    Mig(MigRequest),
+    /// This much memory. Several shares of one job lie on different cards.
+    Share(Mib),
+}
+
+impl Shape {
+    pub fn accepts(&self, card: &GpuSpec) -> bool {
+        self.accepts_model(card) && self.accepts_size(card)
+    }
+
+    pub fn accepts_model(&self, card: &GpuSpec) -> bool {
+        self.models.is_empty() || self.models.iter().any(|wanted| card.model.matches(wanted))
+    }
+
+    /// By the size on the box: an "80 GB" H100 reports 81,559 MiB, and must pass for `80G`.
+    pub fn accepts_size(&self, card: &GpuSpec) -> bool {
+        self.min_card_memory <= Mib(card.total_memory.0.next_multiple_of(1024))
+    }
+}
+
+impl fmt::Display for Shape {
+    /// The devices alone, such as `2 whole a100 GPUs`.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let models: String = self.models.join("|");
+        let model = if models.is_empty() { models } else { models + " " };
+        let noun = match &self.kind {
+            DeviceKind::Whole => format!("whole {model}GPU"),
+            DeviceKind::Mig(_) => format!("{model}MIG device"),
+            DeviceKind::Share(_) => format!("{model}share"),
+        };
+        f.write_str(&count(self.devices, &noun))?;
+        match &self.kind {
+            DeviceKind::Whole => Ok(()),
+            DeviceKind::Mig(mig) => write!(f, " of size {mig}"),
+            DeviceKind::Share(memory) => write!(f, " of {memory}"),
+        }
+    }
+}
