@@ -1,8 +1,23 @@
 //! The types that cross Berth's HTTP API, and a client for it.
+//!
+//! They are a promise: fields are added, with defaults, and never renamed or removed.
 
+pub mod client;
+mod job;
+mod node;
+mod request;
+mod server;
 pub mod socket;
 pub mod stream;
+mod submission;
 pub mod terminal;
 mod text;
 
+pub use job::{
+    ComputeInstance, Device, DeviceKind, GpuInstance, Host, Job, JobState, Milestone, Reason,
+};
+pub use node::{ForeignProcess, Gpu, GpuState, Holder, Instance, MigChange, MigMode, Node};
+pub use request::{InvalidRequest, Request};
+pub use server::{Check, Problem, ProblemKind, ServerInfo, Verdict};
+pub use submission::{Io, Submission};
 pub use text::OsText;

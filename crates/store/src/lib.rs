@@ -1,1 +1,157 @@
+//! Durable state, in SQLite. A commit that returns has reached the disk.
 
+mod record;
+mod schema;
+
+use std::fs::OpenOptions;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use berth_api::{Job, Submission};
+use rusqlite::{Connection, OpenFlags, OptionalExtension, Params, params};
+use serde::de::DeserializeOwned;
+
+pub use record::{BookedDevice, BookedPart, BookedPlace, JobRecord, Run, Stopping};
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("cannot open the database {}: {cause}", path.display())]
+    Open { path: PathBuf, cause: String },
+    #[error("{} was written by a newer Berth (format {found}; this one reads up to {known}); upgrade Berth", path.display())]
+    Newer { path: PathBuf, found: usize, known: usize },
+    #[error("the database failed: {0}")]
+    Sqlite(#[from] rusqlite::Error),
+    #[error("a stored record cannot be read: {0}")]
+    Record(#[from] serde_json::Error),
+}
+
+type Result<T> = std::result::Result<T, StoreError>;
+
+#[derive(Debug)]
+pub struct Store {
+    connection: Connection,
+}
+
+/// Changes that reach the disk together or not at all.
+#[derive(Debug)]
+pub struct Transaction<'a>(rusqlite::Transaction<'a>);
+
+impl Store {
+    /// Creates or migrates the database. One from a newer Berth is left untouched.
+    pub fn open(path: &Path) -> Result<Self> {
+        let failed = |cause: &dyn ToString| StoreError::Open {
+            path: path.to_owned(),
+            cause: cause.to_string(),
+        };
+        // It holds jobs' environments, and SQLite gives its other files this one's mode.
+        OpenOptions::new()
+            .create(true)
+            .append(true)
+            .mode(0o600)
+            .open(path)
+            .map_err(|error| failed(&error))?;
+        let mut connection = Connection::open(path).map_err(|error| failed(&error))?;
+        let found = schema::version(&connection).map_err(|error| failed(&error))?;
+        if found > schema::VERSION {
+            return Err(StoreError::Newer { path: path.to_owned(), found, known: schema::VERSION });
+        }
+        connection
+            .execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
+            .map_err(|error| failed(&error))?;
+        schema::migrate(&mut connection).map_err(|error| failed(&error))?;
+        Ok(Self { connection })
+    }
+
+    /// A second view, whose long reads do not hold up the writer.
+    pub fn open_reader(path: &Path) -> Result<Self> {
+        Ok(Self {
+            connection: Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?,
+        })
+    }
+
+    pub fn transaction(&mut self) -> Result<Transaction<'_>> {
+        Ok(Transaction(self.connection.transaction()?))
+    }
+
+    pub fn last_job_id(&self) -> Result<u64> {
+        let last: Option<i64> =
+            self.connection.query_row("SELECT max(id) FROM jobs", [], |row| row.get(0))?;
+        Ok(last.unwrap_or(0).unsigned_abs())
+    }
+
+    pub fn job(&self, id: u64) -> Result<Option<JobRecord>> {
+        Ok(self.documents("SELECT record FROM jobs WHERE id = ?", [key(id)])?.pop())
+    }
+
+    pub fn unfinished_jobs(&self) -> Result<Vec<JobRecord>> {
+        self.documents("SELECT record FROM jobs WHERE NOT finished ORDER BY id", [])
+    }
+
+    /// The newest `limit` finished jobs, of one user or of all, oldest first.
+    pub fn finished_jobs(&self, user: Option<&str>, limit: Option<usize>) -> Result<Vec<Job>> {
+        let limit = limit.and_then(|limit| i64::try_from(limit).ok()).unwrap_or(-1);
+        let sql = "SELECT record FROM jobs WHERE finished AND (?1 IS NULL OR user = ?1) ORDER BY id DESC LIMIT ?2";
+        let records: Vec<JobRecord> = self.documents(sql, params![user, limit])?;
+        Ok(records.into_iter().rev().map(|record| record.job).collect())
+    }
+
+    /// Kept only while the job is unfinished.
+    pub fn submission(&self, id: u64) -> Result<Option<Submission>> {
+        Ok(self.documents("SELECT submission FROM submissions WHERE id = ?", [key(id)])?.pop())
+    }
+
+    pub fn setting(&self, name: &str) -> Result<Option<String>> {
+        let sql = "SELECT value FROM settings WHERE name = ?";
+        Ok(self.connection.query_row(sql, [name], |row| row.get(0)).optional()?.flatten())
+    }
+
+    fn documents<T: DeserializeOwned>(&self, sql: &str, parameters: impl Params) -> Result<Vec<T>> {
+        let mut statement = self.connection.prepare_cached(sql)?;
+        let texts = statement.query_map(parameters, |row| row.get::<_, String>(0))?;
+        texts.map(|text| Ok(serde_json::from_str(&text?)?)).collect()
+    }
+}
+
+impl Transaction<'_> {
+    pub fn put_job(&self, record: &JobRecord) -> Result<()> {
+        let job = &record.job;
+        self.execute(
+            "INSERT INTO jobs (id, user, finished, record) VALUES (?, ?, ?, ?)
+             ON CONFLICT (id) DO UPDATE SET finished = excluded.finished, record = excluded.record",
+            params![key(job.id), job.user, job.state.is_final(), serde_json::to_string(record)?],
+        )
+    }
+
+    pub fn put_submission(&self, id: u64, submission: &Submission) -> Result<()> {
+        let sql = "INSERT OR REPLACE INTO submissions (id, submission) VALUES (?, ?)";
+        self.execute(sql, params![key(id), serde_json::to_string(submission)?])
+    }
+
+    pub fn delete_submission(&self, id: u64) -> Result<()> {
+        self.execute("DELETE FROM submissions WHERE id = ?", [key(id)])
+    }
+
+    pub fn put_setting(&self, name: &str, value: Option<&str>) -> Result<()> {
+        self.execute(
+            "INSERT OR REPLACE INTO settings (name, value) VALUES (?, ?)",
+            params![name, value],
+        )
+    }
+
+    pub fn commit(self) -> Result<()> {
+        Ok(self.0.commit()?)
+    }
+
+    fn execute(&self, sql: &str, parameters: impl Params) -> Result<()> {
+        self.0.prepare_cached(sql)?.execute(parameters)?;
+        Ok(())
+    }
+}
+
+/// SQLite's integers are signed. An id beyond them names no job.
+fn key(id: u64) -> i64 {
+    i64::try_from(id).unwrap_or(-1)
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,143 @@
+//! The resources that a job asks for, and the checks that need no cluster.
+
+use std::time::Duration;
+
+use berth_core::mig::MigSyntaxError;
+use berth_core::request::{self as core, DeviceKind, Shape};
+use berth_core::units::{LONGEST_DURATION, Mib, MilliCpus, UnitError};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+/// All but `nodes` and the time limit count per node.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct Request {
+    pub nodes: usize,
+    /// Whole GPUs, or devices of the kind that `mig` or `gpu_memory_mib` gives: then 0 means 1.
+    pub gpus: usize,
+    /// Acceptable models or families, separated by commas.
+    pub gpu_model: Option<String>,
+    /// `GI`, `GI/CI` or a profile name.
+    pub mig: Option<String>,
+    /// The size of a share.
+    pub gpu_memory_mib: Option<u64>,
+    pub min_gpu_memory_mib: Option<u64>,
+    /// If absent, a job with GPUs books none and one without books 1.
+    pub cpus: Option<f64>,
+    pub memory_mib: Option<u64>,
+    pub time_limit_s: Option<u64>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum InvalidRequest {
+    #[error("--mig {text:?}: {cause}")]
+    Mig { text: String, cause: MigSyntaxError },
+    #[error("{flag}: {cause}")]
+    Unit { flag: &'static str, cause: UnitError },
+    #[error("--mig and --gpu-mem are different kinds of device; choose one")]
+    TwoKinds,
+    #[error("a GPU model or --min-gpu-mem needs at least one GPU; add --gpus 1")]
+    ConstraintWithoutGpu,
+    #[error("--gpus: give up to 16 short model names, as in --gpus a100,h100:2")]
+    Models,
+    #[error("{flag} must be from {least} to {most}")]
+    Count { flag: &'static str, least: usize, most: usize },
+    #[error("{0}")]
+    Submission(String),
+}
+
+impl Default for Request {
+    fn default() -> Self {
+        Self {
+            nodes: 1,
+            gpus: 0,
+            gpu_model: None,
+            mig: None,
+            gpu_memory_mib: None,
+            min_gpu_memory_mib: None,
+            cpus: None,
+            memory_mib: None,
+            time_limit_s: None,
+        }
+    }
+}
+
+impl Request {
+    pub const MOST_DEVICES: usize = 1024;
+    pub const MOST_NODES: usize = 100_000;
+
+    /// Checks the request, puts it in its one spelling, and gives it in the planner's terms.
+    pub fn settle(&mut self) -> Result<core::Request, InvalidRequest> {
+        let kind = self.kind()?;
+        if kind != DeviceKind::Whole {
+            self.gpus = self.gpus.max(1);
+        }
+        if let DeviceKind::Mig(mig) = &kind {
+            self.mig = Some(mig.to_string());
+        }
+        in_range("--gpus", self.gpus, 0, Self::MOST_DEVICES)?;
+        in_range("--nodes", self.nodes, 1, Self::MOST_NODES)?;
+        if self.gpus == 0 && (self.gpu_model.is_some() || self.min_gpu_memory_mib.is_some()) {
+            return Err(InvalidRequest::ConstraintWithoutGpu);
+        }
+        let cpus = match self.cpus {
+            Some(cpus) => MilliCpus::from_cpus(cpus)
+                .map_err(|cause| InvalidRequest::Unit { flag: "--cpus", cause })?,
+            None if self.gpus == 0 => MilliCpus::ONE,
+            None => MilliCpus::ZERO,
+        };
+        let shape = Shape {
+            devices: self.gpus,
+            kind,
+            models: self.models()?,
+            min_card_memory: size("--min-gpu-mem", self.min_gpu_memory_mib)?.unwrap_or_default(),
+            cpus,
+            memory: size("--mem", self.memory_mib)?.unwrap_or_default(),
+        };
+        let time_limit = self.time_limit_s.map(Duration::from_secs);
+        if time_limit.is_some_and(|limit| limit.is_zero() || limit > LONGEST_DURATION) {
+            return Err(InvalidRequest::Unit { flag: "--time", cause: UnitError::DurationRange });
+        }
+        Ok(core::Request { nodes: self.nodes, shape, time_limit })
+    }
+
+    fn kind(&self) -> Result<DeviceKind, InvalidRequest> {
+        match (&self.mig, size("--gpu-mem", self.gpu_memory_mib)?) {
+            (Some(_), Some(_)) => Err(InvalidRequest::TwoKinds),
+            (Some(text), None) => text
+                .parse()
+                .map(DeviceKind::Mig)
+                .map_err(|cause| InvalidRequest::Mig { text: text.clone(), cause }),
+            (None, share) => Ok(share.map_or(DeviceKind::Whole, DeviceKind::Share)),
+        }
+    }
+
+    fn models(&self) -> Result<Vec<String>, InvalidRequest> {
+        let Some(list) = &self.gpu_model else { return Ok(Vec::new()) };
+        let models: Vec<String> =
+            list.split(',').map(|model| model.trim().to_lowercase()).collect();
+        let is_name =
+            |model: &String| (1..=64).contains(&model.len()) && !model.contains(char::is_control);
+        (models.len() <= 16 && models.iter().all(is_name))
+            .then_some(models)
+            .ok_or(InvalidRequest::Models)
+    }
+}
+
+fn in_range(
+    flag: &'static str,
+    value: usize,
+    least: usize,
+    most: usize,
+) -> Result<(), InvalidRequest> {
+    (least..=most).contains(&value).then_some(()).ok_or(InvalidRequest::Count { flag, least, most })
+}
+
+fn size(flag: &'static str, mib: Option<u64>) -> Result<Option<Mib>, InvalidRequest> {
+    match mib {
+        Some(mib) if mib == 0 || mib > Mib::MAX.0 => {
+            Err(InvalidRequest::Unit { flag, cause: UnitError::SizeRange })
+        }
+        _ => Ok(mib.map(Mib)),
+    }
+}

@@ -1,0 +1,71 @@
+//! The server's account of itself, and its errors.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct ServerInfo {
+    pub version: String,
+    pub pid: u32,
+    pub engine: String,
+    /// The `--virtual` that it runs with.
+    #[serde(rename = "virtual")]
+    pub virtual_spec: Option<String>,
+    pub running_jobs: usize,
+    pub waiting_jobs: usize,
+    pub checks: Vec<Check>,
+}
+
+/// One finding of `berth doctor`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Check {
+    pub name: String,
+    pub verdict: Verdict,
+    pub message: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Ok,
+    /// Berth runs, without something.
+    Warning,
+    Failed,
+}
+
+/// The body of every error response.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema, thiserror::Error)]
+#[error("{message}")]
+pub struct Problem {
+    pub code: ProblemKind,
+    pub message: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ProblemKind {
+    /// The request is malformed.
+    Invalid,
+    /// The job could not run even on an empty cluster.
+    NeverFits,
+    NotFound,
+    Forbidden,
+    /// The job or the GPU is in the wrong state for this.
+    Conflict,
+    /// The server is stopping; the request had no effect.
+    Unavailable,
+    #[serde(other)]
+    Failed,
+}
+
+impl Check {
+    pub fn new(name: &str, verdict: Verdict, message: impl Into<String>) -> Self {
+        Self { name: name.to_owned(), verdict, message: message.into() }
+    }
+}
+
+impl Problem {
+    pub fn new(code: ProblemKind, message: impl ToString) -> Self {
+        Self { code, message: message.to_string() }
+    }
+}

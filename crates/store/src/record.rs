@@ -1,0 +1,60 @@
+//! What is stored of a job. Later versions read these, so fields are only added, with defaults.
+
+use berth_api::{DeviceKind, Job, JobState, OsText, Reason};
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct JobRecord {
+    pub job: Job,
+    pub uid: u32,
+    /// The user's own output file, exactly.
+    pub output: Option<OsText>,
+    /// How often it has been handed to the engine. The last such run has this number.
+    pub launches: u32,
+    /// Present from before the engine is told until the run's end is known.
+    pub run: Option<Run>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Run {
+    pub parts: Vec<BookedPart>,
+    pub stopping: Option<Stopping>,
+}
+
+/// A decision to end a run, and what the job then becomes.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Stopping {
+    pub state: JobState,
+    pub reason: Reason,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct BookedPart {
+    pub node: String,
+    pub milli_cpus: u64,
+    /// Each core, with the thousandths of it that are booked.
+    pub cores: Vec<(u32, u64)>,
+    pub memory_mib: u64,
+    pub devices: Vec<BookedDevice>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct BookedDevice {
+    /// Indices shift when a card is added or lost; this does not.
+    pub gpu_uuid: String,
+    pub kind: DeviceKind,
+    pub memory_mib: u64,
+    pub mig: Option<BookedPlace>,
+}
+
+/// Slots are a start and a size.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct BookedPlace {
+    pub profile_id: u32,
+    pub gi: (u8, u8),
+    pub gi_slices: u8,
+    pub ci: (u8, u8),
+    pub ci_slices: u8,
+}

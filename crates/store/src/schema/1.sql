@@ -1,0 +1,20 @@
+-- Columns are what queries select by. The rest of a job is JSON, whose fields only grow.
+CREATE TABLE jobs (
+    id       INTEGER PRIMARY KEY,
+    user     TEXT NOT NULL,
+    finished INTEGER NOT NULL,
+    record   TEXT NOT NULL
+) STRICT;
+
+CREATE INDEX unfinished_jobs ON jobs (id) WHERE NOT finished;
+
+-- Scripts and environments: large, private, and deleted when their jobs end.
+CREATE TABLE submissions (
+    id         INTEGER PRIMARY KEY,
+    submission TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE settings (
+    name  TEXT PRIMARY KEY,
+    value TEXT
+) STRICT;
