@@ -1,0 +1,37 @@
+//! Real supervisors running real processes. Given a role, this program plays the spawner, a
+//! client or a server instead.
+#![allow(clippy::unwrap_used)]
+
+/// Lists a module's tests. One left out is reported as dead code.
+macro_rules! trials {
+    ($($name:ident),* $(,)?) => {
+        pub fn trials() -> Vec<libtest_mimic::Trial> {
+            vec![$(libtest_mimic::Trial::test(stringify!($name), || {
+                $name();
+                Ok(())
+            })),*]
+        }
+    };
+}
+
+mod batch;
+mod crashes;
+mod pipes;
+mod rig;
+mod terminals;
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["play-spawner"] => berth_local::supervisor::spawner_main(),
+        ["play-client", socket, session] => rig::play_client(socket, session),
+        ["play-server", directory, round] => crashes::play_server(directory, round),
+        _ => {
+            let trials = [batch::trials, crashes::trials, pipes::trials, terminals::trials];
+            let trials = trials.iter().flat_map(|trials| trials()).collect();
+            libtest_mimic::run(&libtest_mimic::Arguments::from_args(), trials).exit_code()
+        }
+    }
+}
