@@ -1,0 +1,82 @@
+//! The machine around the GPUs, and its processes.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::time::Instant;
+
+use berth_core::units::Mib;
+use nix::unistd::{Uid, User};
+use rustix::system::{sysinfo, uname};
+use rustix::thread::{CpuSet, sched_getaffinity};
+
+/// All that a node learns from the operating system.
+#[derive(Debug, Clone)]
+pub struct Host {
+    pub name: String,
+    /// The cores that jobs may use.
+    pub cores: Vec<u32>,
+    pub memory: Mib,
+    /// Where procfs is mounted.
+    pub proc_dir: PathBuf,
+    pub clock: fn() -> Instant,
+}
+
+impl Host {
+    /// This machine, as far as this process may use it.
+    pub fn this() -> Self {
+        let system = sysinfo();
+        Self {
+            name: uname().nodename().to_string_lossy().into_owned(),
+            cores: allowed_cores(),
+            memory: Mib::from_bytes_floor(system.totalram * u64::from(system.mem_unit)),
+            proc_dir: "/proc".into(),
+            clock: Instant::now,
+        }
+    }
+
+    /// `pid`, its parent and so on; nothing if there is no such process to be seen.
+    pub(crate) fn lineage(&self, pid: u32) -> Vec<u32> {
+        let mut lineage = Vec::new();
+        let mut next = pid;
+        // A pid can be reused during the walk, which could make it a circle.
+        while let Some(parent) = self.parent_of(next).filter(|_| !lineage.contains(&next)) {
+            lineage.push(next);
+            next = parent;
+        }
+        lineage
+    }
+
+    fn parent_of(&self, pid: u32) -> Option<u32> {
+        // The name, in brackets, may hold anything. The state and the parent follow it.
+        let stat = self.read(pid, "stat")?;
+        stat.rsplit_once(')')?.1.split_whitespace().nth(1)?.parse().ok()
+    }
+
+    /// A process names itself, and the name ends up on other people's terminals.
+    pub(crate) fn command_of(&self, pid: u32) -> Option<String> {
+        Some(self.read(pid, "comm")?.trim_end().replace(char::is_control, "?"))
+    }
+
+    pub(crate) fn owner_of(&self, pid: u32) -> Option<String> {
+        Some(user_name(fs::metadata(self.proc_dir.join(pid.to_string())).ok()?.uid()))
+    }
+
+    fn read(&self, pid: u32, file: &str) -> Option<String> {
+        let bytes = fs::read(self.proc_dir.join(format!("{pid}/{file}"))).ok()?;
+        Some(String::from_utf8_lossy(&bytes).into_owned())
+    }
+}
+
+pub(crate) fn user_name(uid: u32) -> String {
+    let user = User::from_uid(Uid::from_raw(uid)).ok().flatten();
+    user.map_or_else(|| format!("uid {uid}"), |user| user.name)
+}
+
+fn allowed_cores() -> Vec<u32> {
+    let cores = 0..CpuSet::MAX_CPU as u32;
+    match sched_getaffinity(None) {
+        Ok(mask) => cores.filter(|&core| mask.is_set(core as usize)).collect(),
+        Err(_) => cores.take(std::thread::available_parallelism().map_or(1, usize::from)).collect(),
+    }
+}
