@@ -1,1 +1,27 @@
-fn main() {}
+//! The `berth` command: arguments in, tables or JSON out.
+
+mod args;
+mod commands;
+mod connection;
+mod failure;
+mod output;
+mod render;
+mod request;
+
+use std::process::ExitCode;
+
+/// The one argument with which the server runs this program as its job spawner.
+const SPAWNER: &str = "--supervise-jobs";
+
+fn main() -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|argument| argument == SPAWNER) {
+        return berth_local::supervisor::spawner_main();
+    }
+    let command = match args::parse() {
+        Ok(command) => command,
+        Err(status) => return status,
+    };
+    let own_failure = if command.returns_job_status() { berth_api::Job::BERTH_FAILED } else { 1 };
+    let status = commands::execute(command).unwrap_or_else(|failure| failure.report(own_failure));
+    ExitCode::from(u8::try_from(status).unwrap_or(u8::MAX))
+}

@@ -1,6 +1,9 @@
 //! What a job is given.
 
+use std::collections::BTreeSet;
+
 use crate::ids::NodeId;
+use crate::inventory::NodeSpec;
 use crate::mig::{CiProfile, GiProfile, Slot};
 use crate::units::{Mib, MilliCpus};
 
@@ -41,6 +44,17 @@ pub struct MigPlace {
     /// Counted from the start of the GI.
     pub ci: Slot,
     pub ci_slices: u8,
+}
+
+impl Part {
+    /// Its own cores or, if it booked none, all those near its GPUs. Empty means any.
+    pub fn cores_to_run_on(&self, node: &NodeSpec) -> BTreeSet<u32> {
+        if !self.cores.is_empty() {
+            return self.cores.iter().map(|&(core, _)| core).collect();
+        }
+        let near = self.devices.iter().flat_map(|device| &node.gpus[device.gpu].near_cores);
+        near.copied().filter(|core| node.cores.binary_search(core).is_ok()).collect()
+    }
 }
 
 impl MigPlace {

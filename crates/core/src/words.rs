@@ -32,3 +32,13 @@ fn join(items: impl IntoIterator<Item = impl Display>, conjunction: &str) -> Str
         Some((last, others)) => format!("{} {conjunction} {last}", others.join(", ")),
     }
 }
+
+/// Ascending numbers in the kernel's list form, such as `0-3,8`.
+pub fn number_ranges(numbers: impl IntoIterator<Item = u32>) -> String {
+    let numbers: Vec<u32> = numbers.into_iter().collect();
+    let ranges = numbers.chunk_by(|a, b| a.checked_add(1) == Some(*b)).map(|run| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run.iter().map(u32::to_string).collect(),
+    });
+    ranges.collect::<Vec<_>>().join(",")
+}

@@ -1,3 +1,9 @@
 //! The engine that runs jobs as processes on this machine.
 
+mod checks;
+mod engine;
+mod launch;
 pub mod supervisor;
+mod worker;
+
+pub use engine::{LocalEngine, inspect};

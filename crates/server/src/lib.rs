@@ -1,1 +1,12 @@
+//! The server: one controller that decides and records, an engine that acts, and the HTTP API.
 
+mod caller;
+pub mod config;
+mod controller;
+pub mod engine;
+pub mod home;
+mod http;
+mod serve;
+
+pub use http::openapi;
+pub use serve::{ServeError, Server};

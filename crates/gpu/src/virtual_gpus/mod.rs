@@ -5,7 +5,6 @@ mod driver;
 mod machine;
 mod report;
 mod spec;
-mod text;
 
 pub use catalogue::model_ids;
 pub use driver::VirtualDriver;

@@ -65,7 +65,7 @@ pub(super) fn load(path: &Path) -> Result<Vec<Board>, ReportError> {
     if bytes.len() as u64 > MAX_SIZE.bytes() {
         return Err(ReportError::TooLarge);
     }
-    parse(&isolate_xml(&text::decode(&bytes))?)
+    parse(&isolate_xml(&berth_text::decode(&bytes))?)
 }
 
 /// Drops what surrounds the root element, such as a shell's prompts, but keeps the line numbers.

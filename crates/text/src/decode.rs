@@ -2,10 +2,10 @@
 
 use std::borrow::Cow;
 
-use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 /// Reads UTF-8 or UTF-16, with or without a byte-order mark. Other bytes become U+FFFD.
-pub(super) fn decode(bytes: &[u8]) -> Cow<'_, str> {
+pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
     // Text that is mostly ASCII has a zero in every other byte as UTF-16, and none as UTF-8.
     let zeros_from = |first| bytes.iter().skip(first).step_by(2).filter(|&&byte| byte == 0).count();
     let unmarked = if zeros_from(1) > bytes.len() / 4 {
@@ -17,6 +17,24 @@ pub(super) fn decode(bytes: &[u8]) -> Cow<'_, str> {
     };
     // A byte-order mark overrides the guess.
     unmarked.decode(bytes).0
+}
+
+/// A script as Linux can run it: without Windows's byte-order mark, UTF-16 or line ends.
+/// Any other bytes stay as they are.
+pub fn unix_script(mut bytes: Vec<u8>) -> Vec<u8> {
+    if Encoding::for_bom(&bytes).is_some()
+        || bytes.starts_with(b"#\0!\0")
+        || bytes.starts_with(b"\0#\0!")
+    {
+        bytes = decode(&bytes).into_owned().into_bytes();
+    }
+    let lines = || bytes.split_inclusive(|&byte| byte == b'\n');
+    if !lines().next().is_some_and(|line| line.ends_with(b"\r\n")) {
+        return bytes;
+    }
+    let unix =
+        lines().map(|line| line.strip_suffix(b"\r\n").map_or([line, b""], |text| [text, b"\n"]));
+    unix.flatten().flatten().copied().collect()
 }
 
 #[cfg(test)]
@@ -33,6 +51,16 @@ mod tests {
                 assert_eq!(decode(bytes), text);
             }
         }
+    }
+
+    #[test]
+    fn only_a_script_saved_on_windows_is_changed() {
+        assert_eq!(
+            unix_script("\u{feff}#!/bin/sh\r\necho é\r\n".into()),
+            "#!/bin/sh\necho é\n".as_bytes()
+        );
+        let with_payload = b"#!/bin/sh\nexit\n\xe9\r\n".to_vec();
+        assert_eq!(unix_script(with_payload.clone()), with_payload);
     }
 
     #[test]

@@ -1,0 +1,86 @@
+//! The command line.
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use clap::error::ErrorKind;
+
+use crate::commands::{doctor, jobs, nodes, run, serve, submit};
+use crate::failure::BAD_INPUT;
+use crate::output::{Format, note};
+
+/// Gives each job exactly the GPU it needs: whole cards, a MIG slice or a share of memory.
+///
+/// To try it without a GPU: berth run --virtual dgx-a100 --mig 2 -- printenv CUDA_VISIBLE_DEVICES
+#[derive(Debug, Parser)]
+#[command(name = "berth", version, max_term_width = 100)]
+pub enum Command {
+    /// Run a command as a job, and wait for it
+    Run(run::Run),
+    /// Queue a script or a command, and print the job's number
+    Submit(submit::Submit),
+    /// List jobs
+    Jobs(jobs::List),
+    /// Show all about a job
+    Show(jobs::One),
+    /// Say why a job waits, or why it ended
+    Why(jobs::One),
+    /// Print a job's output
+    Logs(jobs::Logs),
+    /// Wait for jobs to end, and exit with the status of the first that failed
+    Wait(jobs::Several),
+    /// Cancel jobs: TERM, then KILL
+    Cancel(jobs::Several),
+    /// Rejoin the terminal of a job started with `run --pty`
+    Attach(run::Attach),
+    /// Open a second terminal, or run a command, in a running job
+    Exec(run::Exec),
+    /// Draw the GPUs and who holds them
+    Nodes(nodes::Nodes),
+    /// Drain a GPU and turn MIG on or off
+    Mig(nodes::Mig),
+    /// Check this machine and the server
+    Doctor(doctor::Doctor),
+    /// Run the server in the foreground
+    Serve(serve::Serve),
+    /// Stop the server; running jobs go on, and the next server takes them up
+    Shutdown {
+        /// Cancel every job first
+        #[arg(long)]
+        cancel_jobs: bool,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the OpenAPI document of the HTTP API
+    Openapi,
+}
+
+impl Command {
+    /// These exit with a job's status, so Berth's own failures need one that jobs seldom use.
+    pub fn returns_job_status(&self) -> bool {
+        matches!(self, Self::Run(_) | Self::Wait(_) | Self::Attach(_) | Self::Exec(_))
+    }
+}
+
+/// Prints help, or a mistake as one line, and then gives the exit status.
+pub fn parse() -> Result<Command, ExitCode> {
+    Command::try_parse().map_err(|error| {
+        if error.use_stderr() && error.kind() != ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand
+        {
+            note(one_line(&error.render().to_string()));
+        } else {
+            error.print().ok();
+        }
+        ExitCode::from(if error.use_stderr() { BAD_INPUT as u8 } else { 0 })
+    })
+}
+
+fn one_line(message: &str) -> String {
+    let paragraphs = message.trim_start_matches("error: ").split("\n\n");
+    let telling =
+        paragraphs.take_while(|text| !text.starts_with("Usage:") && !text.starts_with("For more"));
+    let flattened = telling.map(|text| text.split_whitespace().collect::<Vec<_>>().join(" "));
+    flattened.collect::<Vec<_>>().join("; ").replace("tip: ", "")
+}

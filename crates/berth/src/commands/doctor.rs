@@ -1,0 +1,119 @@
+//! `doctor`.
+
+use std::path::Path;
+
+use berth_api::client::ClientError;
+use berth_api::{Check, Node, Verdict};
+use berth_core::units::Mib;
+use berth_server::config::Config;
+
+use super::serve::parse_spec;
+use crate::connection::Connection;
+use crate::failure::Exit;
+use crate::output::Format;
+use crate::render;
+
+const LITTLE_DISK: Mib = Mib::gib(1);
+const NFS_MAGIC: u64 = 0x6969;
+
+#[derive(Debug, clap::Args)]
+pub struct Doctor {
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Doctor {
+    pub async fn execute(self) -> Exit {
+        let Connection { home, client } = Connection::locate()?;
+        let config = Config::load(home.config(), false);
+        let mut checks = vec![
+            state(home.directory()),
+            match &config {
+                Ok(_) if home.config().exists() => {
+                    Check::new("config", Verdict::Ok, home.config().to_string_lossy())
+                }
+                Ok(_) => Check::new(
+                    "config",
+                    Verdict::Ok,
+                    format!("defaults, as there is no {}", home.config().display()),
+                ),
+                Err(error) => Check::new("config", Verdict::Failed, error.to_string()),
+            },
+        ];
+        match client.server().await {
+            Ok(server) => {
+                checks.push(server_check(&server));
+                checks.extend(server.checks);
+                checks.extend(card_checks(&client.nodes().await?));
+            }
+            Err(error) => {
+                checks.push(match error {
+                    ClientError::NoServer(_) if !home.is_system() => {
+                        Check::new("server", Verdict::Ok, "not running; the first job starts it")
+                    }
+                    _ => Check::new("server", Verdict::Failed, error.to_string()),
+                });
+                let config = config.unwrap_or_default();
+                checks.extend(berth_local::inspect(
+                    &config,
+                    parse_spec(config.virtual_spec.as_ref())?.as_ref(),
+                ));
+            }
+        }
+        self.format.print(&checks, |checks| render::checks(checks))?;
+        Ok(checks.iter().any(|check| check.verdict == Verdict::Failed).into())
+    }
+}
+
+fn state(directory: &Path) -> Check {
+    let name = directory.display();
+    let existing = directory.ancestors().find(|path| path.exists()).unwrap_or(directory);
+    let (verdict, message) = match rustix::fs::statfs(existing) {
+        _ if !existing.is_dir() => {
+            (Verdict::Failed, format!("{} is not a directory", existing.display()))
+        }
+        Err(error) => (Verdict::Failed, format!("{name}: {error}")),
+        Ok(disk) if u64::try_from(disk.f_type) == Ok(NFS_MAGIC) => (
+            Verdict::Warning,
+            format!(
+                "{name} is on NFS, which is slow for a database; set BERTH_HOME to a local disk"
+            ),
+        ),
+        Ok(disk) => {
+            match Mib::from_bytes_floor(disk.f_bavail.saturating_mul(disk.f_bsize.unsigned_abs())) {
+                free if free < LITTLE_DISK => {
+                    (Verdict::Warning, format!("{name} has only {free} free"))
+                }
+                _ => (Verdict::Ok, name.to_string()),
+            }
+        }
+    };
+    Check::new("state", verdict, message)
+}
+
+fn server_check(server: &berth_api::ServerInfo) -> Check {
+    let own = env!("CARGO_PKG_VERSION");
+    if server.version != own {
+        let message = format!(
+            "version {}, while this command is {own}; restart it to upgrade",
+            server.version
+        );
+        return Check::new("server", Verdict::Warning, message);
+    }
+    let (pid, running, waiting) = (server.pid, server.running_jobs, server.waiting_jobs);
+    Check::new("server", Verdict::Ok, format!("pid {pid}, {running} running, {waiting} waiting"))
+}
+
+fn card_checks(nodes: &[Node]) -> impl Iterator<Item = Check> {
+    nodes.iter().flat_map(|node| {
+        node.gpus.iter().filter_map(|gpu| {
+            let trouble =
+                gpu.outage.clone().or_else(|| render::nodes::pending_mig_change(gpu.mig_mode))?;
+            Some(Check::new(
+                "gpu",
+                Verdict::Warning,
+                format!("{}:{}: {trouble}", node.name, gpu.index),
+            ))
+        })
+    })
+}

@@ -1,0 +1,53 @@
+//! What each command does.
+
+pub mod doctor;
+pub mod jobs;
+pub mod nodes;
+pub mod run;
+pub mod serve;
+pub mod submit;
+
+use clap::CommandFactory;
+
+use crate::args::Command;
+use crate::failure::Exit;
+use crate::output::{Format, print};
+
+pub fn execute(command: Command) -> Exit {
+    match command {
+        Command::Run(run) => block_on(run.execute()),
+        Command::Submit(submit) => block_on(submit.execute()),
+        Command::Jobs(list) => block_on(list.execute()),
+        Command::Show(job) => block_on(job.show()),
+        Command::Why(job) => block_on(job.why()),
+        Command::Logs(logs) => block_on(logs.execute()),
+        Command::Wait(jobs) => block_on(jobs.wait()),
+        Command::Cancel(jobs) => block_on(jobs.cancel()),
+        Command::Attach(attach) => block_on(attach.execute()),
+        Command::Exec(exec) => block_on(exec.execute()),
+        Command::Nodes(nodes) => block_on(nodes.execute()),
+        Command::Mig(mig) => block_on(mig.execute()),
+        Command::Doctor(doctor) => block_on(doctor.execute()),
+        Command::Serve(serve) => serve.execute(),
+        Command::Shutdown { cancel_jobs, format } => {
+            block_on(serve::shut_down(cancel_jobs, format))
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Command::command(), "berth", &mut script);
+            print(String::from_utf8_lossy(&script).trim_end())?;
+            Ok(0)
+        }
+        Command::Openapi => {
+            Format { json: true }.print(&berth_server::openapi(), |_| String::new())?;
+            Ok(0)
+        }
+    }
+}
+
+fn block_on(command: impl Future<Output = Exit>) -> Exit {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let exit = runtime.block_on(command);
+    runtime.shutdown_background();
+    exit
+}

@@ -1,0 +1,177 @@
+//! `run`, `attach` and `exec`: the commands that join the user's terminal or pipes to a job.
+
+use std::ffi::OsString;
+use std::io::{self, IsTerminal};
+
+use berth_api::client::ClientError;
+use berth_api::terminal::{Outcome, Session, Signals, relay};
+use berth_api::{Io, Job, JobState, Milestone, OsText, ProblemKind, Reason};
+
+use super::jobs::{copy_log, parse_id};
+use crate::connection::Connection;
+use crate::failure::{Exit, Failure};
+use crate::output::note;
+use crate::render;
+use crate::request::{RequestFlags, check_first_word, remark_on};
+
+#[derive(Debug, clap::Args)]
+#[command(override_usage = "berth run [OPTIONS] -- COMMAND...")]
+pub struct Run {
+    /// The command and its arguments
+    #[arg(trailing_var_arg = true)]
+    command: Vec<OsString>,
+    /// Give the job a terminal, which survives a dropped connection; Ctrl-P Ctrl-Q detaches
+    #[arg(long)]
+    pty: bool,
+    /// Do not say what the job waits for or what it got
+    #[arg(long, short)]
+    quiet: bool,
+    #[command(flatten)]
+    request: RequestFlags,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Attach {
+    #[arg(value_parser = parse_id)]
+    id: u64,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Exec {
+    #[arg(value_parser = parse_id)]
+    id: u64,
+    /// Which of the job's nodes, counted from 0
+    #[arg(long, default_value_t = 0)]
+    rank: usize,
+    /// The command [default: the job's shell]
+    #[arg(trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+impl Run {
+    pub async fn execute(self) -> Exit {
+        check_first_word(&self.command)?;
+        let io = if self.pty { Io::Terminal } else { Io::Pipes };
+        let (submission, _) = self.request.submission(self.command, None, io)?;
+        let connection = Connection::locate()?;
+        let mut signals = Signals::listen()?;
+        let job = connection.submit(&submission).await?;
+        let id = job.id;
+        remark_on(&job.request);
+        if let Some(reason) =
+            job.reason.filter(|reason| reason.code != Reason::STARTING && !self.quiet)
+        {
+            note(format!("job {id} waits: {}", reason.message));
+        }
+
+        let started = connection
+            .patiently(async |client| client.wait(id, Milestone::Started, io == Io::Pipes).await);
+        let job = tokio::select! {
+            job = started => job?,
+            signal = signals.next() => {
+                // A terminal job keeps its place in the queue when the connection drops.
+                if !(self.pty && signal == libc::SIGHUP) {
+                    connection.client.cancel(id).await?;
+                    note(format!("job {id} cancelled"));
+                }
+                return Ok(128 + signal);
+            }
+        };
+        if !self.quiet && job.state == JobState::Running && (self.pty || !job.devices.is_empty()) {
+            note(format!("job {id} runs on {}", render::job::placement(&job)));
+        }
+        join(&connection, id, &mut signals).await
+    }
+}
+
+impl Attach {
+    pub async fn execute(self) -> Exit {
+        let connection = Connection::locate()?;
+        let job = started(&connection, self.id).await?;
+        if job.io != Io::Terminal {
+            let id = job.id;
+            return Err(Failure::BadInput(format!(
+                "job {id} has no terminal; use `berth logs -f {id}` or `berth exec {id}`"
+            )));
+        }
+        if job.state.is_final() {
+            note(render::job::verdict(&job));
+            return Ok(job.exit_status());
+        }
+        join(&connection, self.id, &mut Signals::listen()?).await
+    }
+}
+
+impl Exec {
+    pub async fn execute(self) -> Exit {
+        let connection = Connection::locate()?;
+        started(&connection, self.id).await?;
+        let session = Session::Exec {
+            command: self.command.into_iter().map(OsText::from).collect(),
+            task: self.rank,
+            terminal: io::stdin().is_terminal() && io::stdout().is_terminal(),
+        };
+        match relay(connection.client.stream(self.id).await?, session, &mut Signals::listen()?)
+            .await?
+        {
+            Outcome::Ended { exit_code } => Ok(exit_code),
+            Outcome::Detached => Ok(0),
+            Outcome::Refused(message) => Err(Failure::Other(message)),
+            Outcome::Dropped => Err(Failure::Other(format!("job {} has ended", self.id))),
+        }
+    }
+}
+
+async fn started(connection: &Connection, id: u64) -> Result<Job, Failure> {
+    let job = connection.client.job(id).await?;
+    if !job.has_reached(Milestone::Started)
+        && job.reason.as_ref().is_none_or(|reason| reason.code != Reason::STARTING)
+    {
+        note(render::job::verdict(&job));
+    }
+    connection.patiently(async |client| client.wait(id, Milestone::Started, false).await).await
+}
+
+/// Relays the job's own streams until it ends or the user detaches.
+async fn join(connection: &Connection, id: u64, signals: &mut Signals) -> Exit {
+    let stream = connection.patiently(async |client| match client.stream(id).await {
+        Err(ClientError::Refused(problem)) if problem.code == ProblemKind::Conflict => Ok(None),
+        stream => stream.map(Some),
+    });
+    let outcome = match stream.await? {
+        Some(stream) => Some(relay(stream, Session::Attach, signals).await?),
+        None => None,
+    };
+    let job = match outcome {
+        Some(Outcome::Refused(message)) => return Err(Failure::Other(message)),
+        Some(Outcome::Detached) => {
+            note(format!("job {id} goes on; `berth attach {id}` resumes it"));
+            return Ok(0);
+        }
+        // The server adds why it ended, but the status stands without it.
+        Some(Outcome::Ended { exit_code }) => {
+            match connection.client.wait(id, Milestone::Ended, false).await {
+                Ok(job) => job,
+                Err(_) => return Ok(exit_code),
+            }
+        }
+        Some(Outcome::Dropped) | None => {
+            let ended =
+                connection.patiently(async |client| client.wait(id, Milestone::Ended, false).await);
+            let job = tokio::select! {
+                job = ended => job?,
+                signal = signals.next() => return Ok(128 + signal),
+            };
+            if outcome.is_none() && job.io == Io::Terminal {
+                copy_log(connection, id, false).await?;
+            }
+            job
+        }
+    };
+    // The job's own streams have already told of these.
+    let is_news = |reason: &Reason| !matches!(reason.code.as_str(), "not_started" | "interrupted");
+    if job.reason.as_ref().is_some_and(is_news) && job.exit_code != Some(128 + libc::SIGPIPE) {
+        note(render::job::verdict(&job));
+    }
+    Ok(job.exit_status())
+}

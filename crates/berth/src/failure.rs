@@ -1,0 +1,83 @@
+//! Why a command could not do its work, and the exit status that says so.
+
+use std::io;
+
+use berth_api::client::ClientError;
+use berth_api::{InvalidRequest, ProblemKind};
+use berth_gpu::virtual_gpus::SpecError;
+use berth_server::ServeError;
+use berth_server::config::ConfigError;
+use berth_server::home::NoHome;
+
+use crate::output::note;
+
+pub const BAD_INPUT: i32 = 2;
+
+/// A command's exit status, or why it has none of its own.
+pub type Exit = Result<i32, Failure>;
+
+#[derive(Debug)]
+pub enum Failure {
+    BadInput(String),
+    Other(String),
+    /// Whatever was reading standard output has all that it wants.
+    OutputClosed,
+}
+
+impl Failure {
+    /// Prints it, and gives the exit status: `own_failure`, unless the input was at fault.
+    pub fn report(self, own_failure: i32) -> i32 {
+        let (message, status) = match self {
+            Self::BadInput(message) => (message, BAD_INPUT),
+            Self::Other(message) => (message, own_failure),
+            Self::OutputClosed => return 0,
+        };
+        note(message);
+        status
+    }
+}
+
+impl From<ClientError> for Failure {
+    fn from(error: ClientError) -> Self {
+        use ProblemKind::{Invalid, NeverFits, NotFound};
+        match error {
+            ClientError::Refused(problem)
+                if matches!(problem.code, Invalid | NeverFits | NotFound) =>
+            {
+                Self::BadInput(problem.message)
+            }
+            ClientError::NoServer(_) => Self::Other(format!(
+                "{error}; `berth run` and `berth submit` start one, as does `berth serve`"
+            )),
+            _ => Self::Other(error.to_string()),
+        }
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        if error.kind() == io::ErrorKind::BrokenPipe {
+            Self::OutputClosed
+        } else {
+            Self::Other(error.to_string())
+        }
+    }
+}
+
+impl From<ServeError> for Failure {
+    fn from(error: ServeError) -> Self {
+        Self::Other(error.to_string())
+    }
+}
+
+macro_rules! bad_input {
+    ($($error:ty),*) => {$(
+        impl From<$error> for Failure {
+            fn from(error: $error) -> Self {
+                Self::BadInput(error.to_string())
+            }
+        }
+    )*};
+}
+
+bad_input!(ConfigError, InvalidRequest, NoHome, SpecError);

@@ -1,0 +1,173 @@
+//! Jobs, for people.
+
+use std::time::Duration;
+
+use berth_api::{ComputeInstance, Device, DeviceKind, Job, JobState, Request};
+use berth_core::units::{Mib, Span};
+use berth_core::words::{all_of, count, number_ranges};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use super::{columns, shortened};
+
+pub fn table(jobs: &[Job]) -> String {
+    if jobs.is_empty() {
+        return String::new();
+    }
+    let row = |job: &Job| {
+        let note = match (&job.reason, job.exit_code) {
+            (Some(reason), _) => reason.message.clone(),
+            (None, Some(code)) if code != 0 => format!("exit status {code}"),
+            (None, _) => placement(job),
+        };
+        let time = elapsed(job).map_or("-".to_owned(), |time| time.to_string());
+        [
+            job.id.to_string(),
+            shortened(&job.name),
+            job.user.clone(),
+            job.state.as_str().into(),
+            asked(&job.request),
+            time,
+            note,
+        ]
+    };
+    let header =
+        ["ID", "NAME", "USER", "STATE", "REQUEST", "TIME", "WHERE OR WHY"].map(String::from);
+    columns(std::iter::once(header).chain(jobs.iter().map(row)))
+}
+
+pub fn details(job: &Job) -> String {
+    let local = |time: Timestamp| {
+        time.to_zoned(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S %Z").to_string()
+    };
+    let mut rows = vec![
+        ("job", Some(job.id.to_string())),
+        ("user", Some(job.user.clone())),
+        ("state", Some(job.state.as_str().to_owned())),
+        ("exit status", job.exit_code.map(|code| code.to_string())),
+        ("reason", job.reason.as_ref().map(|reason| reason.message.clone())),
+    ];
+    rows.extend(as_submitted(job));
+    for host in &job.hosts {
+        let cores =
+            if host.cores.is_empty() { String::new() } else { format!(", cores {}", host.cores) };
+        rows.push(("node", Some(format!("{}{cores}", host.node))));
+        for device in job.devices.iter().filter(|device| device.node == host.node) {
+            rows.push((
+                "device",
+                Some(format!("{}{}, {}", card(device, device.gpu), part(device), device.uuid)),
+            ));
+        }
+    }
+    rows.extend([
+        ("submitted", job.submitted_at.map(local)),
+        ("started", job.started_at.map(local)),
+        ("ended", job.ended_at.map(local)),
+        ("run time", elapsed(job).map(|time| time.to_string())),
+    ]);
+    labelled(rows)
+}
+
+/// A job that has not been submitted.
+pub fn preview(job: &Job) -> String {
+    labelled(as_submitted(job))
+}
+
+/// One sentence on where a job stands.
+pub fn verdict(job: &Job) -> String {
+    let standing = match (job.state, job.exit_code) {
+        (JobState::Pending, _) => "waits".to_owned(),
+        (JobState::Held, _) => "is held".to_owned(),
+        (JobState::Running, _) if job.reason.is_some() => "is stopping".to_owned(),
+        (JobState::Running, _) => format!("runs on {}", placement(job)),
+        (JobState::Succeeded, _) => "succeeded".to_owned(),
+        (JobState::Failed, Some(code)) => format!("failed with status {code}"),
+        (JobState::Failed, None) => "failed".to_owned(),
+        (JobState::Cancelled | JobState::TimedOut, _) => "was stopped".to_owned(),
+        (JobState::Lost, _) => "was lost".to_owned(),
+    };
+    let reason = job.reason.as_ref().map(|reason| format!(": {}", reason.message));
+    format!("job {} {standing}{}", job.id, reason.unwrap_or_default())
+}
+
+/// What a job got, in a few words.
+pub fn placement(job: &Job) -> String {
+    let nodes = all_of(job.hosts.iter().map(|host| &host.node));
+    let Some(first) = job.devices.first().filter(|_| job.hosts.len() == 1) else { return nodes };
+    let mut gpus: Vec<u32> = job.devices.iter().map(|device| device.gpu as u32).collect();
+    gpus.dedup();
+    let cards = card(first, number_ranges(gpus));
+    match (first.kind, job.devices.len()) {
+        (DeviceKind::Mig, many @ 2..) => format!("{cards}, {}", count(many, "MIG device")),
+        _ if job.devices.iter().any(|device| device.model != first.model) => {
+            all_of(job.devices.iter().map(|device| card(device, device.gpu) + &part(device)))
+        }
+        _ => cards + &part(first),
+    }
+}
+
+fn card(device: &Device, index: impl std::fmt::Display) -> String {
+    format!("{}GPU {index} ({})", if device.is_virtual { "virtual " } else { "" }, device.model)
+}
+
+fn part(device: &Device) -> String {
+    let memory = Mib(device.memory_mib);
+    match (&device.gi, &device.ci) {
+        (Some(gi), Some(ci)) => {
+            format!(", MIG {}, {memory}", mig_place(&gi.profile, gi.start, gi.slices, *ci))
+        }
+        _ if device.kind == DeviceKind::Share => format!(", share of {memory}"),
+        _ => String::new(),
+    }
+}
+
+/// `3g.20gb at 4`, or for a part of that GI, `2c.3g.20gb at 4+0`.
+pub(super) fn mig_place(profile: &str, start: u8, slices: u8, ci: ComputeInstance) -> String {
+    if ci.slices < slices {
+        format!("{}c.{profile} at {start}+{}", ci.slices, ci.start)
+    } else {
+        format!("{profile} at {start}")
+    }
+}
+
+fn as_submitted(job: &Job) -> Vec<(&'static str, Option<String>)> {
+    let request = &job.request;
+    vec![
+        ("name", Some(job.name.clone())),
+        (
+            "command",
+            Some(shlex::try_join(job.command.iter().map(String::as_str)).unwrap_or_default()),
+        ),
+        ("directory", Some(job.directory.clone())),
+        ("output", job.output.clone()),
+        ("request", Some(asked(request))),
+        ("card memory", request.min_gpu_memory_mib.map(|mib| format!("at least {}", Mib(mib)))),
+        ("host memory", request.memory_mib.map(|mib| Mib(mib).to_string())),
+        (
+            "time limit",
+            request.time_limit_s.map(|limit| Span(Duration::from_secs(limit)).to_string()),
+        ),
+    ]
+}
+
+fn asked(request: &Request) -> String {
+    let model = request.gpu_model.as_ref().map(|model| format!("{model} ")).unwrap_or_default();
+    let times = if request.gpus > 1 { format!("{} x ", request.gpus) } else { String::new() };
+    let devices = match (&request.mig, request.gpu_memory_mib) {
+        (Some(mig), _) => Some(format!("{times}{model}MIG {mig}")),
+        (_, Some(share)) => Some(format!("{times}{model}{} share", Mib(share))),
+        _ => (request.gpus > 0).then(|| count(request.gpus, &format!("{model}GPU"))),
+    };
+    let cpus = request.cpus.or(devices.is_none().then_some(1.0)).map(|cpus| count(cpus, "CPU"));
+    let each = [devices, cpus].into_iter().flatten().collect::<Vec<_>>().join(", ");
+    if request.nodes > 1 { format!("{} nodes of {each}", request.nodes) } else { each }
+}
+
+fn elapsed(job: &Job) -> Option<Span> {
+    let span = job.ended_at.unwrap_or_else(Timestamp::now).duration_since(job.started_at?);
+    Some(Span(span.try_into().unwrap_or_default()))
+}
+
+fn labelled(rows: Vec<(&str, Option<String>)>) -> String {
+    columns(rows.into_iter().filter_map(|(label, value)| Some([label.to_owned(), value?])))
+}

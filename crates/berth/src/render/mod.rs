@@ -1,0 +1,45 @@
+//! Answers laid out for people.
+
+pub mod job;
+pub mod nodes;
+
+use berth_api::{Check, Verdict};
+use berth_text::printable;
+use unicode_width::UnicodeWidthStr;
+
+/// Aligns rows in columns. Cells may hold any user's text.
+pub fn columns<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let rows: Vec<_> =
+        rows.into_iter().map(|row| row.map(|cell| printable(&cell).into_owned())).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
+    let line = |row: &[String; N]| {
+        let cells = row
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| cell.clone() + &" ".repeat(width - cell.width() + 2));
+        cells.collect::<String>().trim_end().to_owned()
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+pub fn checks(checks: &[Check]) -> String {
+    columns(checks.iter().map(|check| {
+        let verdict = match check.verdict {
+            Verdict::Ok => "ok",
+            Verdict::Warning => "warning",
+            Verdict::Failed => "FAILED",
+        };
+        [verdict.to_owned(), check.name.clone(), check.message.clone()]
+    }))
+}
+
+/// Cuts a name short for a table.
+fn shortened(text: &str) -> String {
+    const LONGEST: usize = 32;
+    if text.chars().count() <= LONGEST {
+        text.to_owned()
+    } else {
+        text.chars().take(LONGEST - 3).collect::<String>() + "..."
+    }
+}

@@ -1,0 +1,209 @@
+//! The one thread that changes state: it plans, records the plan, and only then acts on it.
+//!
+//! Whatever has arrived is handled as one batch, with one plan and one write to disk, so the
+//! busier the server is, the less each job costs.
+
+mod booking;
+mod handle;
+mod lifecycle;
+mod mig_mode;
+mod requests;
+mod views;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::Duration;
+
+use berth_api::{Job, Milestone, Problem, ProblemKind, Submission};
+use berth_core::ids::{GpuId, JobId};
+use berth_core::ledger::Ledger;
+use berth_core::planner::Planner;
+use berth_core::units::Time;
+use berth_store::{JobRecord, Store, StoreError};
+use jiff::Timestamp;
+use tokio::sync::oneshot;
+
+pub(crate) use handle::{Handle, Message};
+pub(crate) use requests::output_path;
+
+use crate::config::Config;
+use crate::engine::{Engine, Order, RunId};
+use crate::home::Home;
+
+const LARGEST_BATCH: usize = 1024;
+const SAVE_RETRY: Duration = Duration::from_secs(1);
+
+pub(crate) struct Controller {
+    home: Home,
+    config: Config,
+    store: Store,
+    engine: Box<dyn Engine>,
+    virtual_spec: Option<String>,
+    planner: Planner,
+    /// Unfinished jobs, and finished ones until they are saved.
+    jobs: BTreeMap<JobId, LiveJob>,
+    last_id: JobId,
+    /// The time of the batch in hand.
+    now: Time,
+    needs_plan: bool,
+    unsaved: Unsaved,
+    waiters: HashMap<JobId, Vec<(Milestone, oneshot::Sender<Job>)>>,
+    mig_changes: BTreeMap<GpuId, mig_mode::Change>,
+}
+
+struct LiveJob {
+    record: JobRecord,
+    /// Launches in a row that came to nothing.
+    setbacks: u32,
+}
+
+/// What the next write to disk must hold, and what waits for it.
+#[derive(Default)]
+struct Unsaved {
+    /// False while the changes are only ones that a restart would find out again.
+    is_due: bool,
+    jobs: BTreeSet<JobId>,
+    submissions: Vec<(JobId, Submission)>,
+    ended_runs: Vec<RunId>,
+    /// Sent even if the write fails: the job to stop may be the one that filled the disk.
+    stops: Vec<Order>,
+}
+
+impl Controller {
+    /// Takes up the jobs that the last server left.
+    pub(crate) fn recover(
+        home: Home,
+        config: Config,
+        store: Store,
+        engine: Box<dyn Engine>,
+        virtual_spec: Option<String>,
+    ) -> Result<Self, StoreError> {
+        let mut ledger = Ledger::default();
+        ledger.set_max_sharers(config.gpus.max_sharers.map(usize::from));
+        for (spec, statuses) in engine.nodes() {
+            ledger.add_node(spec, statuses);
+        }
+        let records = store.unfinished_jobs()?;
+        let mut controller = Self {
+            last_id: JobId(store.last_job_id()?),
+            home,
+            config,
+            store,
+            engine,
+            virtual_spec,
+            planner: Planner::new(ledger),
+            jobs: BTreeMap::new(),
+            now: now(),
+            needs_plan: true,
+            unsaved: Unsaved::default(),
+            waiters: HashMap::new(),
+            mig_changes: BTreeMap::new(),
+        };
+        controller.restore(records);
+        Ok(controller)
+    }
+
+    pub(crate) fn run(mut self, inbox: Receiver<Message>) {
+        self.settle().ok();
+        let mut is_stopping = false;
+        while !is_stopping {
+            let first = if self.unsaved.is_due {
+                inbox.recv_timeout(SAVE_RETRY)
+            } else {
+                inbox.recv().map_err(RecvTimeoutError::from)
+            };
+            is_stopping = matches!(first, Err(RecvTimeoutError::Disconnected));
+            self.now = now();
+            let mut replies = Vec::new();
+            for message in first.into_iter().chain(inbox.try_iter()).take(LARGEST_BATCH) {
+                match message {
+                    Message::Event(event) => self.on_event(event),
+                    Message::Call(call) => replies.push(call(&mut self)),
+                    Message::Stop => is_stopping = true,
+                }
+            }
+            self.unsaved.is_due |= is_stopping;
+            let saved = self.settle();
+            replies.into_iter().for_each(|reply| reply(&mut self, &saved));
+        }
+    }
+
+    /// Plans, records and acts.
+    fn settle(&mut self) -> Result<(), Problem> {
+        self.advance_mig_changes();
+        let mut starts = Vec::new();
+        if std::mem::take(&mut self.needs_plan) {
+            let plan = self.planner.plan(self.now);
+            plan.mig_probes.into_iter().for_each(|gpu| self.probe_mig(gpu));
+            starts = plan.starts;
+        }
+        starts.iter().for_each(|(id, allocation)| self.record_start(*id, allocation));
+
+        let saved = if self.unsaved.is_due { self.save() } else { Ok(()) };
+        self.unsaved.stops.drain(..).for_each(|stop| self.engine.order(stop));
+        if let Err(error) = saved {
+            tracing::error!("cannot save: {error}");
+            starts.iter().for_each(|(id, _)| self.requeue(*id));
+            self.withdraw_submissions();
+            let message = format!("cannot write to {}: {error}", self.home.directory().display());
+            return Err(Problem::new(ProblemKind::Failed, message));
+        }
+        starts.into_iter().for_each(|(id, allocation)| self.launch(id, allocation));
+        Ok(())
+    }
+
+    fn save(&mut self) -> Result<(), StoreError> {
+        let transaction = self.store.transaction()?;
+        for (id, submission) in &self.unsaved.submissions {
+            transaction.put_submission(id.0, submission)?;
+        }
+        let mut finished = Vec::new();
+        for (id, live) in self.unsaved.jobs.iter().filter_map(|id| self.jobs.get_key_value(id)) {
+            transaction.put_job(&live.record)?;
+            if live.record.job.state.is_final() {
+                transaction.delete_submission(id.0)?;
+                finished.push(*id);
+            }
+        }
+        transaction.commit()?;
+
+        for id in finished {
+            self.jobs.remove(&id);
+        }
+        self.unsaved.is_due = false;
+        self.unsaved.jobs.clear();
+        self.unsaved.submissions.clear();
+        self.unsaved.ended_runs.drain(..).for_each(|run| self.engine.order(Order::Forget(run)));
+        Ok(())
+    }
+
+    /// Nobody has been told of these jobs, so they can vanish.
+    fn withdraw_submissions(&mut self) {
+        for (id, _) in self.unsaved.submissions.drain(..).rev() {
+            self.planner.remove(id);
+            self.jobs.remove(&id);
+            self.unsaved.jobs.remove(&id);
+            self.last_id = JobId(id.0 - 1);
+        }
+    }
+
+    /// The record of a job in hand, to be changed and then saved.
+    fn edit(&mut self, id: JobId) -> &mut JobRecord {
+        self.unsaved.is_due = true;
+        self.edit_lazily(id)
+    }
+
+    /// For a change that is not worth a write to disk of its own.
+    fn edit_lazily(&mut self, id: JobId) -> &mut JobRecord {
+        self.unsaved.jobs.insert(id);
+        &mut self.jobs.get_mut(&id).expect("only jobs in hand are edited").record
+    }
+}
+
+fn now() -> Time {
+    Time(Timestamp::now().as_millisecond())
+}
+
+fn timestamp(time: Time) -> Option<Timestamp> {
+    Timestamp::from_millisecond(time.0).ok()
+}

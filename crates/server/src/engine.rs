@@ -1,0 +1,142 @@
+//! What the controller asks of whatever runs its jobs, and what it hears back.
+//!
+//! Orders never block and may be repeated. Each is carried out in the order given.
+
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::sync::mpsc::Sender;
+use std::time::Duration;
+
+use berth_api::{Check, Submission};
+use berth_core::allocation::Allocation;
+use berth_core::ids::{GpuId, JobId, UserId};
+use berth_core::inventory::{GpuStatus, NodeSpec};
+use berth_core::units::Time;
+
+use crate::controller::Message;
+
+pub trait Engine: Send {
+    fn name(&self) -> &'static str;
+
+    /// The machines, with a status for each GPU. A node's id is its place in this list.
+    fn nodes(&self) -> Vec<(NodeSpec, Vec<GpuStatus>)>;
+
+    /// What the engine found out about its surroundings, for `berth doctor`.
+    fn checks(&self) -> Vec<Check>;
+
+    fn order(&self, order: Order);
+}
+
+/// One try at running a job.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RunId {
+    pub job: JobId,
+    pub launch: u32,
+}
+
+#[derive(Debug)]
+pub enum Order {
+    /// Always the first: every run on record. Each is answered with `Started` or `Ended`.
+    Adopt(Vec<Booking>),
+    Launch(Box<Launch>),
+    Stop {
+        run: RunId,
+        grace: Duration,
+    },
+    /// The run's end is on record, so the engine may drop its own note of it.
+    Forget(RunId),
+    /// Joins a client to the run's [stream](berth_api::stream).
+    Connect {
+        run: RunId,
+        client: UnixStream,
+    },
+    /// Answered with `MigSwitched`.
+    SwitchMig {
+        gpu: GpuId,
+        on: bool,
+    },
+}
+
+#[derive(Debug, Clone)]
+pub struct Booking {
+    pub run: RunId,
+    pub user: UserId,
+    pub allocation: Allocation,
+}
+
+#[derive(Debug)]
+pub struct Launch {
+    pub booking: Booking,
+    pub name: String,
+    pub submission: Submission,
+    pub time_limit: Option<Duration>,
+    pub grace: Duration,
+    pub output: PathBuf,
+}
+
+#[derive(Debug)]
+pub enum Event {
+    /// `uuids` has one for each device of the allocation, in order, or none if they are unknown.
+    Started {
+        run: RunId,
+        uuids: Vec<String>,
+    },
+    /// All the run's processes are gone and its devices are free.
+    Ended {
+        run: RunId,
+        outcome: Outcome,
+        at: Time,
+    },
+    Gpu {
+        gpu: GpuId,
+        status: Box<GpuStatus>,
+    },
+    MigSwitched {
+        gpu: GpuId,
+        result: Result<(), String>,
+    },
+}
+
+/// Codes are a shell's: the exit status, or 128 plus a signal.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Outcome {
+    Exited {
+        code: i32,
+    },
+    Signalled {
+        signal: i32,
+    },
+    TimedOut {
+        code: i32,
+    },
+    /// Ended by a `Stop` order; without a code if the command had not begun.
+    Stopped {
+        code: Option<i32>,
+    },
+    /// The `berth run` that held its input and output went away.
+    Abandoned {
+        code: Option<i32>,
+    },
+    /// The command could not be run, and would fare no better elsewhere.
+    Unrunnable {
+        code: i32,
+        message: String,
+    },
+    /// Nothing ran, through no fault of the job's, so it may be planned again.
+    NotLaunched {
+        message: String,
+    },
+    /// It began, and how it ended cannot be known.
+    Lost,
+}
+
+/// An engine's way to the controller.
+#[derive(Debug, Clone)]
+pub struct Events(pub(crate) Sender<Message>);
+
+impl Events {
+    /// An event that a stopped controller misses is found again by the next `Adopt`.
+    pub fn send(&self, event: Event) {
+        self.0.send(Message::Event(event)).ok();
+    }
+}

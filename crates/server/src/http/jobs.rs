@@ -1,0 +1,166 @@
+//! `/v1/jobs`.
+
+use std::sync::PoisonError;
+
+use axum::extract::Request;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use axum::{Extension, Json};
+use berth_api::client::STREAM_PROTOCOL;
+use berth_api::{Job, Milestone, Problem, ProblemKind, Submission};
+use berth_core::ids::JobId;
+use hyper_util::rt::TokioIo;
+use serde::Deserialize;
+use tokio::net::UnixStream;
+use utoipa::IntoParams;
+
+use super::input::{Body, Path, Query};
+use super::problem::{Answer, Refused};
+use super::{App, OnDrop, State, blocking};
+use crate::caller::Caller;
+use crate::controller::{Controller, Handle};
+
+#[derive(Debug, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Listing {
+    /// Include finished jobs.
+    all: Option<bool>,
+    user: Option<String>,
+    /// Give only this many, the newest.
+    limit: Option<usize>,
+}
+
+#[derive(Debug, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Waiting {
+    /// `ended` if absent.
+    #[param(inline)]
+    until: Option<Milestone>,
+    /// Cancel the job if this request is abandoned.
+    or_cancel: Option<bool>,
+}
+
+/// List jobs, oldest first.
+#[utoipa::path(get, path = "/v1/jobs", params(Listing),
+    responses((status = OK, body = Vec<Job>), (status = "default", body = Problem)))]
+pub(super) async fn list(
+    app: State,
+    Query(Listing { all, user, limit }): Query<Listing>,
+) -> Answer<Vec<Job>> {
+    let owner = user.clone();
+    let mut jobs =
+        app.controller.ask(move |controller| Ok(controller.live_jobs(owner.as_deref()))).await?;
+    if all == Some(true) {
+        let read = move || {
+            app.history
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .finished_jobs(user.as_deref(), limit)
+        };
+        let mut finished =
+            blocking(read).await?.map_err(|error| Problem::new(ProblemKind::Failed, error))?;
+        // A job that ended between the two reads is in both, and its end is the newer news.
+        finished.append(&mut jobs);
+        finished.sort_by_key(|job| job.id);
+        finished.dedup_by_key(|job| job.id);
+        jobs = finished;
+    } else {
+        jobs.retain(|job| !job.state.is_final());
+    }
+    jobs.drain(..limit.map_or(0, |limit| jobs.len().saturating_sub(limit)));
+    Ok(Json(jobs))
+}
+
+/// Submit a job. It is on disk before the answer is sent.
+#[utoipa::path(post, path = "/v1/jobs", request_body = Submission,
+    responses((status = CREATED, body = Job), (status = "default", body = Problem)))]
+pub(super) async fn submit(
+    app: State,
+    Extension(caller): Extension<Caller>,
+    Body(submission): Body<Submission>,
+) -> Result<(StatusCode, Json<Job>), Refused> {
+    let job = app
+        .controller
+        .change(move |controller| controller.submit(&caller, submission), Controller::job)
+        .await?;
+    Ok((StatusCode::CREATED, Json(job)))
+}
+
+/// Show a job.
+#[utoipa::path(get, path = "/v1/jobs/{id}", params(("id" = u64, Path)),
+    responses((status = OK, body = Job), (status = "default", body = Problem)))]
+pub(super) async fn show(app: State, Path(id): Path<u64>) -> Answer<Job> {
+    Ok(Json(app.controller.ask(move |controller| controller.job(JobId(id))).await?))
+}
+
+/// Cancel a job. A running one gets TERM, then KILL; a finished one stays as it is.
+#[utoipa::path(post, path = "/v1/jobs/{id}/cancel", params(("id" = u64, Path)),
+    responses((status = OK, body = Job), (status = "default", body = Problem)))]
+pub(super) async fn cancel(
+    app: State,
+    Extension(caller): Extension<Caller>,
+    Path(id): Path<u64>,
+) -> Answer<Job> {
+    Ok(Json(
+        app.controller
+            .change(move |controller| controller.cancel(&caller, JobId(id)), Controller::job)
+            .await?,
+    ))
+}
+
+/// Answer once a job has started or ended.
+#[utoipa::path(get, path = "/v1/jobs/{id}/wait", params(("id" = u64, Path), Waiting),
+    responses((status = OK, body = Job), (status = "default", body = Problem)))]
+pub(super) async fn wait(
+    app: State,
+    Extension(caller): Extension<Caller>,
+    Path(id): Path<u64>,
+    Query(waiting): Query<Waiting>,
+) -> Answer<Job> {
+    let id = JobId(id);
+    let cancel = || app.controller.tell(move |controller| drop(controller.cancel(&caller, id)));
+    let mut if_abandoned = OnDrop((waiting.or_cancel == Some(true)).then_some(cancel));
+    let job = reach(&app, id, waiting.until.unwrap_or_default()).await;
+    if_abandoned.0 = None;
+    Ok(Json(job?))
+}
+
+pub(super) async fn reach(app: &App, id: JobId, milestone: Milestone) -> Result<Job, Problem> {
+    app.controller
+        .ask(move |controller| controller.watch(id, milestone))
+        .await?
+        .await
+        .map_err(Handle::stopped)
+}
+
+/// Connect to a running job's terminal or pipes, or start a further command in it.
+///
+/// Send `Upgrade: berth-stream`. After the 101 the connection no longer passes through the server.
+#[utoipa::path(get, path = "/v1/jobs/{id}/stream", params(("id" = u64, Path)),
+    responses((status = SWITCHING_PROTOCOLS), (status = "default", body = Problem)))]
+pub(super) async fn stream(
+    app: State,
+    Extension(caller): Extension<Caller>,
+    Path(id): Path<u64>,
+    request: Request,
+) -> Result<impl IntoResponse, Refused> {
+    let run = app.controller.ask(move |controller| controller.running(&caller, JobId(id))).await?;
+    if request.headers().get(header::UPGRADE).is_none_or(|protocol| protocol != STREAM_PROTOCOL) {
+        return Err(Problem::new(
+            ProblemKind::Invalid,
+            format!("send `Upgrade: {STREAM_PROTOCOL}`"),
+        )
+        .into());
+    }
+    tokio::spawn(async move {
+        let upgraded = hyper::upgrade::on(request).await.ok()?;
+        let client =
+            upgraded.downcast::<TokioIo<UnixStream>>().ok()?.io.into_inner().into_std().ok()?;
+        app.controller.tell(move |controller| controller.connect(run, client));
+        Some(())
+    });
+    Ok((
+        StatusCode::SWITCHING_PROTOCOLS,
+        [(header::CONNECTION, "upgrade"), (header::UPGRADE, STREAM_PROTOCOL)],
+    ))
+}

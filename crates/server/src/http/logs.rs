@@ -1,0 +1,151 @@
+//! A job's output, read from its file and followed as it grows.
+
+use std::fs::{File, OpenOptions};
+use std::io;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Extension;
+use axum::body::{Body, Bytes};
+use axum::http::header;
+use axum::response::IntoResponse;
+use berth_api::{Job, Milestone, Problem, ProblemKind};
+use berth_core::ids::JobId;
+use rustix::fs::OFlags;
+use serde::Deserialize;
+use tokio::sync::oneshot;
+use utoipa::IntoParams;
+
+use super::input::{Path, Query};
+use super::jobs::reach;
+use super::{Refused, State, blocking};
+use crate::caller::Caller;
+use crate::controller::{Handle, output_path};
+
+const CHUNK: usize = 128 << 10;
+
+/// The file may be on NFS, which sends no notice of changes, so a follower looks again and again.
+const PAUSES: (Duration, Duration) = (Duration::from_millis(10), Duration::from_millis(250));
+
+/// A job that has only just started may not yet have emptied an old file at its path.
+const TIME_TO_TRUNCATE: Duration = Duration::from_millis(100);
+
+#[derive(Debug, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Reading {
+    /// Go on until the job ends.
+    follow: Option<bool>,
+    /// Bytes to skip.
+    offset: Option<u64>,
+}
+
+/// Read a job's output.
+#[utoipa::path(get, path = "/v1/jobs/{id}/logs", params(("id" = u64, Path), Reading),
+    responses((status = OK, content_type = "application/octet-stream"), (status = "default", body = Problem)))]
+pub(super) async fn logs(
+    app: State,
+    Extension(caller): Extension<Caller>,
+    Path(id): Path<u64>,
+    Query(reading): Query<Reading>,
+) -> Result<impl IntoResponse, Refused> {
+    let (id, home) = (JobId(id), app.home.clone());
+    let (path, mut job) = app
+        .controller
+        .ask(move |controller| {
+            let record = controller.record(id)?;
+            caller.must_own(&record)?;
+            Ok((output_path(&home, &record), controller.job(id)?))
+        })
+        .await?;
+    let mut ending = None;
+    if reading.follow == Some(true) {
+        job = reach(&app, id, Milestone::Started).await?;
+        if job.output.is_some() && !job.state.is_final() {
+            tokio::time::sleep(TIME_TO_TRUNCATE).await;
+        }
+        ending = Some(
+            app.controller.ask(move |controller| controller.watch(id, Milestone::Ended)).await?,
+        );
+    }
+    let headers = [(header::CONTENT_TYPE, "application/octet-stream")];
+    // Until the job starts, a file at its path is some earlier job's.
+    if job.started_at.is_none() {
+        return Ok((headers, Body::empty()));
+    }
+    let mut tail =
+        Tail { path, file: None, offset: reading.offset.unwrap_or(0).min(1 << 62), ending };
+    tail.open().await?;
+    if tail.file.is_none() && job.state.is_final() && job.output.is_some() {
+        return Err(tail.unreadable(io::ErrorKind::NotFound.into()).into());
+    }
+    Ok((headers, Body::from_stream(futures_util::stream::try_unfold(tail, Tail::next))))
+}
+
+struct Tail {
+    path: PathBuf,
+    file: Option<Arc<File>>,
+    offset: u64,
+    /// Present while more may be written.
+    ending: Option<oneshot::Receiver<Job>>,
+}
+
+impl Tail {
+    async fn next(mut self) -> Result<Option<(Bytes, Self)>, Problem> {
+        let mut pause = PAUSES.0;
+        loop {
+            let chunk = self.read().await?;
+            if !chunk.is_empty() {
+                self.offset += chunk.len() as u64;
+                return Ok(Some((chunk.into(), self)));
+            }
+            let Some(ending) = &mut self.ending else { return Ok(None) };
+            if let Ok(ended) = tokio::time::timeout(pause, ending).await {
+                ended.map_err(Handle::stopped)?;
+                self.ending = None;
+            }
+            pause = PAUSES.1.min(pause * 2);
+        }
+    }
+
+    async fn read(&mut self) -> Result<Vec<u8>, Problem> {
+        self.open().await?;
+        let (Some(file), offset) = (self.file.clone(), self.offset) else { return Ok(Vec::new()) };
+        let read = blocking(move || {
+            let mut chunk = vec![0; CHUNK];
+            let length = file.read_at(&mut chunk, offset)?;
+            chunk.truncate(length);
+            Ok(chunk)
+        });
+        read.await?.map_err(|error| self.unreadable(error))
+    }
+
+    /// The job creates its file a moment after it starts.
+    async fn open(&mut self) -> Result<(), Problem> {
+        if self.file.is_none() {
+            let path = self.path.clone();
+            self.file = match blocking(move || open_plain_file(&path)).await? {
+                Ok(file) => Some(Arc::new(file)),
+                Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+                Err(error) => return Err(self.unreadable(error)),
+            };
+        }
+        Ok(())
+    }
+
+    fn unreadable(&self, error: io::Error) -> Problem {
+        Problem::new(ProblemKind::Conflict, format!("cannot read {}: {error}", self.path.display()))
+    }
+}
+
+/// Output may have been sent to a pipe or a device, which a read would block on or disturb.
+fn open_plain_file(path: &std::path::Path) -> io::Result<File> {
+    let flags = (OFlags::NONBLOCK | OFlags::NOCTTY).bits().cast_signed();
+    let file = OpenOptions::new().read(true).custom_flags(flags).open(path)?;
+    if file.metadata()?.is_file() {
+        Ok(file)
+    } else {
+        Err(io::Error::other("it is not a plain file"))
+    }
+}

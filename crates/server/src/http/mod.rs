@@ -1,0 +1,113 @@
+//! The HTTP API. Handlers check who is calling and pass the rest to the controller.
+
+mod input;
+mod jobs;
+mod listener;
+mod logs;
+mod nodes;
+mod problem;
+mod server;
+
+use std::sync::{Arc, Mutex};
+
+use axum::Router;
+use axum::extract::DefaultBodyLimit;
+use berth_api::{Problem, ProblemKind};
+use berth_store::Store;
+use tokio::sync::Notify;
+use utoipa::openapi::{InfoBuilder, License, OpenApi};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+pub(crate) use listener::serve;
+use problem::Refused;
+
+use crate::caller::Callers;
+use crate::controller::Handle;
+use crate::home::Home;
+
+/// Room for the largest script written as an array of bytes, and the largest environment.
+const LARGEST_REQUEST: usize = 32 << 20;
+
+pub(crate) struct App {
+    controller: Handle,
+    callers: Callers,
+    history: Mutex<Store>,
+    home: Home,
+    shutdown: Notify,
+}
+
+type State = axum::extract::State<Arc<App>>;
+
+impl App {
+    pub(crate) fn new(
+        controller: Handle,
+        callers: Callers,
+        history: Store,
+        home: Home,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            controller,
+            callers,
+            history: Mutex::new(history),
+            home,
+            shutdown: Notify::new(),
+        })
+    }
+}
+
+/// The OpenAPI document, generated from the same routes that are served.
+pub fn openapi() -> OpenApi {
+    let mut document = documented_routes().into_openapi();
+    document.info = InfoBuilder::new()
+        .title("Berth")
+        .version(env!("CARGO_PKG_VERSION"))
+        .description(Some("Served on a Unix socket, where the caller is known by its uid."))
+        .license(Some(License::new(env!("CARGO_PKG_LICENSE"))))
+        .build();
+    document
+}
+
+fn documented_routes() -> OpenApiRouter<Arc<App>> {
+    OpenApiRouter::new()
+        .routes(routes!(jobs::list, jobs::submit))
+        .routes(routes!(jobs::show))
+        .routes(routes!(jobs::cancel))
+        .routes(routes!(jobs::wait))
+        .routes(routes!(jobs::stream))
+        .routes(routes!(logs::logs))
+        .routes(routes!(nodes::list_nodes))
+        .routes(routes!(nodes::set_mig_mode))
+        .routes(routes!(server::info))
+        .routes(routes!(server::shut_down))
+        .routes(routes!(server::document))
+}
+
+fn router(app: Arc<App>) -> Router {
+    let no_route =
+        Problem::new(ProblemKind::NotFound, "there is no such route; see /v1/openapi.json");
+    Router::from(documented_routes())
+        .fallback(async || Refused(no_route))
+        .layer(DefaultBodyLimit::max(LARGEST_REQUEST))
+        .with_state(app)
+}
+
+/// Runs work that may block away from the thread that serves requests.
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, Problem> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|error| Problem::new(ProblemKind::Failed, error))
+}
+
+/// Runs when a handler ends, even if that is because its client hung up.
+struct OnDrop<F: FnOnce()>(Option<F>);
+
+impl<F: FnOnce()> Drop for OnDrop<F> {
+    fn drop(&mut self) {
+        if let Some(action) = self.0.take() {
+            action();
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! `/v1/nodes`.
+
+use axum::{Extension, Json};
+use berth_api::{MigChange, Node, Problem, ProblemKind};
+
+use super::input::{Body, Path};
+use super::problem::Answer;
+use super::{OnDrop, State};
+use crate::caller::Caller;
+use crate::controller::Handle;
+
+/// List the nodes, their GPUs and who holds them.
+#[utoipa::path(get, path = "/v1/nodes",
+    responses((status = OK, body = Vec<Node>), (status = "default", body = Problem)))]
+pub(super) async fn list_nodes(app: State) -> Answer<Vec<Node>> {
+    Ok(Json(app.controller.ask(|controller| Ok(controller.nodes())).await?))
+}
+
+/// Drain a GPU and switch its MIG mode. Hanging up before it has drained calls the change off.
+#[utoipa::path(put, path = "/v1/nodes/{node}/gpus/{gpu}/mig", request_body = MigChange,
+    params(("node" = String, Path), ("gpu" = usize, Path)),
+    responses((status = OK, body = Node), (status = "default", body = Problem)))]
+pub(super) async fn set_mig_mode(
+    app: State,
+    Extension(caller): Extension<Caller>,
+    Path((node, index)): Path<(String, usize)>,
+    Body(change): Body<MigChange>,
+) -> Answer<Node> {
+    caller.must_be_admin("change MIG mode")?;
+    let _wake_controller = OnDrop(Some(|| app.controller.tell(|_| {})));
+    let gpu = app.controller.ask(move |controller| controller.find_gpu(&node, index)).await?;
+    let verdict = app.controller.change(
+        move |controller| controller.change_mig_mode(gpu, change.enabled),
+        |_, verdict| Ok(verdict),
+    );
+    verdict
+        .await?
+        .await
+        .map_err(Handle::stopped)?
+        .map_err(|message| Problem::new(ProblemKind::Conflict, message))?;
+    Ok(Json(app.controller.ask(move |controller| Ok(controller.node(gpu.node))).await?))
+}

@@ -1,0 +1,127 @@
+//! Starting and stopping a server.
+
+use std::fs::{self, DirBuilder, File, OpenOptions, Permissions, TryLockError};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::net::UnixListener;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc;
+
+use berth_api::socket::with_short_path;
+use berth_store::{Store, StoreError};
+
+use crate::caller::Callers;
+use crate::config::Config;
+use crate::controller::{Controller, Handle, Message};
+use crate::engine::{Engine, Events};
+use crate::home::Home;
+use crate::http;
+
+const VIRTUAL_SETTING: &str = "virtual";
+
+#[derive(Debug, thiserror::Error)]
+pub enum ServeError {
+    #[error("a server is already running in {}; stop it with `berth shutdown`", .0.display())]
+    AlreadyRunning(PathBuf),
+    #[error("cannot {action} {}: {cause}", path.display())]
+    File { action: &'static str, path: PathBuf, cause: io::Error },
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error("cannot start the server: {0}")]
+    Start(#[from] io::Error),
+}
+
+/// A server that holds its home, and awaits an engine.
+pub struct Server {
+    home: Home,
+    config: Config,
+    store: Store,
+    inbox: (mpsc::Sender<Message>, mpsc::Receiver<Message>),
+    _lock: File,
+}
+
+impl Server {
+    pub fn open(home: Home, config: Config) -> Result<Self, ServeError> {
+        create_directory(home.directory(), if serves_everyone() { 0o755 } else { 0o700 })?;
+        let lock_path = home.lock();
+        let lock = OpenOptions::new().create(true).append(true).mode(0o600).open(&lock_path);
+        let lock = lock.map_err(failed("open", &lock_path))?;
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => ServeError::AlreadyRunning(home.directory().to_owned()),
+            TryLockError::Error(cause) => failed("lock", &lock_path)(cause),
+        })?;
+        create_directory(&home.logs(), 0o700)?;
+        let store = Store::open(&home.database())?;
+        Ok(Self { home, config, store, inbox: mpsc::channel(), _lock: lock })
+    }
+
+    pub fn events(&self) -> Events {
+        Events(self.inbox.0.clone())
+    }
+
+    /// The virtual GPUs of the last server here, if it left jobs unfinished.
+    pub fn unfinished_virtual_spec(&self) -> Result<Option<String>, ServeError> {
+        let Some(spec) = self.store.setting(VIRTUAL_SETTING)? else { return Ok(None) };
+        Ok((!self.store.unfinished_jobs()?.is_empty()).then_some(spec))
+    }
+
+    /// Serves until `berth shutdown`, INT or TERM. Calls `on_ready` once clients can connect.
+    pub fn run(
+        mut self,
+        engine: Box<dyn Engine>,
+        virtual_spec: Option<String>,
+        on_ready: impl FnOnce(),
+    ) -> Result<(), ServeError> {
+        if self.store.setting(VIRTUAL_SETTING)? != virtual_spec {
+            let transaction = self.store.transaction()?;
+            transaction.put_setting(VIRTUAL_SETTING, virtual_spec.as_deref())?;
+            transaction.commit()?;
+        }
+        let (sender, inbox) = self.inbox;
+        let app = http::App::new(
+            Handle::new(sender),
+            Callers::new(self.config.admin_group.clone()),
+            Store::open_reader(&self.home.database())?,
+            self.home.clone(),
+        );
+        let socket = self.home.socket();
+        let controller =
+            Controller::recover(self.home, self.config, self.store, engine, virtual_spec)?;
+        let listener = listen(&socket).map_err(failed("listen at", &socket))?;
+        let controller = std::thread::Builder::new()
+            .name("controller".into())
+            .spawn(|| controller.run(inbox))?;
+
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let served = runtime.block_on(http::serve(listener, app, on_ready));
+        fs::remove_file(&socket).ok();
+        controller.join().map_err(|_| io::Error::other("the controller failed"))?;
+        runtime.shutdown_background();
+        Ok(served?)
+    }
+}
+
+/// Only root can run jobs as their owners.
+pub(crate) fn serves_everyone() -> bool {
+    rustix::process::geteuid().is_root()
+}
+
+fn listen(socket: &Path) -> io::Result<UnixListener> {
+    // The lock is held, so a socket that is already there is a dead server's.
+    fs::remove_file(socket).ok();
+    let listener = with_short_path(socket, |path| UnixListener::bind(path))?;
+    fs::set_permissions(
+        socket,
+        Permissions::from_mode(if serves_everyone() { 0o666 } else { 0o600 }),
+    )?;
+    listener.set_nonblocking(true)?;
+    Ok(listener)
+}
+
+fn create_directory(path: &Path, mode: u32) -> Result<(), ServeError> {
+    DirBuilder::new().recursive(true).mode(mode).create(path).map_err(failed("create", path))
+}
+
+fn failed(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> ServeError {
+    move |cause| ServeError::File { action, path: path.to_owned(), cause }
+}
