@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use tokio::net::UnixStream;
 
 use crate::socket::with_short_path;
-use crate::{Job, MigChange, Milestone, Node, Problem, ServerInfo, Submission};
+use crate::{Job, MigChange, Milestone, Node, Problem, ServerInfo, Submission, UnfinishedJobs};
 
 /// The `Upgrade` header of a request for a job's [stream](crate::stream).
 pub const STREAM_PROTOCOL: &str = "berth-stream";
@@ -64,8 +64,8 @@ impl Client {
         self.call(Method::GET, "/v1/server").await
     }
 
-    pub async fn shut_down(&self, cancel_jobs: bool) -> Result<ServerInfo> {
-        self.call(Method::POST, &format!("/v1/server/shutdown?cancel_jobs={cancel_jobs}")).await
+    pub async fn shut_down(&self, jobs: UnfinishedJobs) -> Result<ServerInfo> {
+        self.call(Method::POST, &format!("/v1/server/shutdown?jobs={}", word(jobs))).await
     }
 
     pub async fn submit(&self, submission: &Submission) -> Result<Job> {
@@ -97,7 +97,7 @@ impl Client {
 
     /// With `or_cancel`, the job is cancelled if this process dies while it waits.
     pub async fn wait(&self, id: u64, until: Milestone, or_cancel: bool) -> Result<Job> {
-        let until = if until == Milestone::Started { "started" } else { "ended" };
+        let until = word(until);
         self.call(Method::GET, &format!("/v1/jobs/{id}/wait?until={until}&or_cancel={or_cancel}"))
             .await
     }
@@ -196,6 +196,11 @@ fn to_json(value: &impl serde::Serialize) -> Result<Bytes> {
 
 fn garbled(error: impl ToString) -> ClientError {
     ClientError::Garbled(error.to_string())
+}
+
+/// An enum's variant, as the API spells it.
+fn word(variant: impl serde::Serialize) -> String {
+    serde_json::to_string(&variant).unwrap_or_default().replace('"', "")
 }
 
 fn escape(text: &str) -> impl std::fmt::Display {

@@ -18,6 +18,6 @@ pub use job::{
 };
 pub use node::{ForeignProcess, Gpu, GpuState, Holder, Instance, MigChange, MigMode, Node};
 pub use request::{InvalidRequest, Request};
-pub use server::{Check, Problem, ProblemKind, ServerInfo, Verdict};
+pub use server::{Check, Problem, ProblemKind, ServerInfo, UnfinishedJobs, Verdict};
 pub use submission::{Io, Submission};
 pub use text::OsText;

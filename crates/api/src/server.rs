@@ -16,6 +16,19 @@ pub struct ServerInfo {
     pub checks: Vec<Check>,
 }
 
+/// What a shutdown does about jobs that have not ended.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum UnfinishedJobs {
+    /// Running ones go on, and the next server takes them all up.
+    #[default]
+    Leave,
+    /// Cancel them, and wait for them to end.
+    Cancel,
+    /// Do not shut down if there are any.
+    Refuse,
+}
+
 /// One finding of `berth doctor`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Check {

@@ -77,10 +77,10 @@ pub fn parse() -> Result<Command, ExitCode> {
     })
 }
 
+/// Keeps the mistake and the first tip.
 fn one_line(message: &str) -> String {
-    let paragraphs = message.trim_start_matches("error: ").split("\n\n");
-    let telling =
-        paragraphs.take_while(|text| !text.starts_with("Usage:") && !text.starts_with("For more"));
-    let flattened = telling.map(|text| text.split_whitespace().collect::<Vec<_>>().join(" "));
-    flattened.collect::<Vec<_>>().join("; ").replace("tip: ", "")
+    let flatten = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
+    let mistake = message.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
+    let tip = message.lines().find_map(|line| line.trim_start().strip_prefix("tip: "));
+    flatten(mistake) + &tip.map(|tip| format!("; {tip}")).unwrap_or_default()
 }

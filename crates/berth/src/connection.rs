@@ -5,10 +5,10 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use berth_api::client::{Client, ClientError};
-use berth_api::{Job, Submission};
+use berth_api::{Job, Submission, UnfinishedJobs};
 use berth_server::home::Home;
 
-use crate::commands::serve::HOME_IS_TAKEN;
+use crate::commands::serve::{HOME_IS_TAKEN, wait_for_exit};
 use crate::failure::{BAD_INPUT, Failure};
 use crate::output::{PREFIX, note};
 
@@ -32,30 +32,45 @@ impl Connection {
     /// Starts the user's own server if none answers.
     pub async fn submit(&self, submission: &Submission) -> Result<Job, Failure> {
         let deadline = Instant::now() + START_PATIENCE;
+        let mut greeting = None;
         loop {
-            match self.client.submit(submission).await {
-                Err(error @ ClientError::NoServer(_)) if self.home.is_system() => {
-                    return Err(Failure::Other(format!(
-                        "{error}; start it with `sudo systemctl start berth`"
-                    )));
+            let error = match self.client.submit(submission).await {
+                Ok(job) => {
+                    greeting.into_iter().for_each(note);
+                    return Ok(job);
                 }
-                Err(ClientError::NoServer(_)) if Instant::now() < deadline => {
-                    if !self.start_server(submission.virtual_spec.as_deref())? {
+                Err(error) => error,
+            };
+            let hint = |hint: &str| Err(Failure::Other(format!("{error}; {hint}")));
+            match error {
+                ClientError::Interrupted(_) => {
+                    return hint("`berth jobs` will show whether it took the job");
+                }
+                ClientError::NoServer(_) if self.home.is_system() => {
+                    return hint("start it with `sudo systemctl start berth`");
+                }
+                _ if error.is_outage() && !self.home.is_system() && Instant::now() < deadline => {
+                    greeting = self.start_server(submission.virtual_spec.as_deref())?;
+                    if greeting.is_none() {
                         tokio::time::sleep(RETRY).await;
                     }
                 }
-                Err(error @ ClientError::Interrupted(_)) => {
-                    return Err(Failure::Other(format!(
-                        "{error}; `berth jobs` will show whether it took the job"
-                    )));
+                _ => {
+                    // A server started for nothing would refuse a second try with other --virtual GPUs.
+                    if greeting.is_some()
+                        && let Ok(server) = self.client.shut_down(UnfinishedJobs::Refuse).await
+                    {
+                        wait_for_exit(server.pid);
+                    }
+                    return Err(error.into());
                 }
-                answer => return Ok(answer?),
             }
         }
     }
 
-    /// False if another server holds the home: one that is still starting, or still stopping.
-    fn start_server(&self, virtual_spec: Option<&str>) -> Result<bool, Failure> {
+    /// Gives the new server's greeting, or `None` if one that is still starting or stopping holds
+    /// the home.
+    fn start_server(&self, virtual_spec: Option<&str>) -> Result<Option<String>, Failure> {
         let mut serve = Command::new(std::env::current_exe()?);
         serve
             .args(["serve", "--background"])
@@ -68,13 +83,12 @@ impl Connection {
         server.stderr.take().map(|mut stderr| stderr.read_to_string(&mut complaint)).transpose()?;
         server.stdout.take().map(|mut stdout| stdout.read_to_string(&mut greeting)).transpose()?;
         if !greeting.is_empty() {
-            note(greeting.trim_end());
-            return Ok(true);
+            return Ok(Some(greeting.trim_end().to_owned()));
         }
         let message = complaint.lines().last().unwrap_or("the server failed to start");
         let message = message.trim_start_matches(PREFIX).to_owned();
         match server.wait()?.code() {
-            Some(HOME_IS_TAKEN) => Ok(false),
+            Some(HOME_IS_TAKEN) => Ok(None),
             Some(BAD_INPUT) => Err(Failure::BadInput(message)),
             _ => Err(Failure::Other(message)),
         }

@@ -5,6 +5,7 @@ use std::io::{self, IsTerminal};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
+use berth_api::UnfinishedJobs;
 use berth_api::client::ClientError;
 use berth_core::words::count;
 use berth_gpu::virtual_gpus::VirtualSpec;
@@ -16,7 +17,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{self, Pid, PidfdFlags, Resource};
 
 use crate::connection::Connection;
-use crate::failure::Exit;
+use crate::failure::{Exit, Failure};
 use crate::output::{Format, note, print};
 
 /// How a background server tells the client that started it that another got there first.
@@ -93,7 +94,7 @@ impl Serve {
     }
 }
 
-pub fn parse_spec(text: Option<&String>) -> Result<Option<VirtualSpec>, crate::failure::Failure> {
+pub fn parse_spec(text: Option<&String>) -> Result<Option<VirtualSpec>, Failure> {
     Ok(text.map(|text| VirtualSpec::parse(text)).transpose()?)
 }
 
@@ -132,7 +133,8 @@ fn prepare_process() {
 }
 
 pub async fn shut_down(cancel_jobs: bool, format: Format) -> Exit {
-    let server = match Connection::locate()?.client.shut_down(cancel_jobs).await {
+    let jobs = if cancel_jobs { UnfinishedJobs::Cancel } else { UnfinishedJobs::Leave };
+    let server = match Connection::locate()?.client.shut_down(jobs).await {
         Err(ClientError::NoServer(_)) => {
             note("no server is running");
             return Ok(0);
@@ -154,7 +156,7 @@ pub async fn shut_down(cancel_jobs: bool, format: Format) -> Exit {
 }
 
 /// So that the next command can start a server of its own.
-fn wait_for_exit(pid: u32) {
+pub fn wait_for_exit(pid: u32) {
     let pid = Pid::from_raw(pid.cast_signed());
     if let Some(Ok(process)) = pid.map(|pid| process::pidfd_open(pid, PidfdFlags::empty())) {
         poll(

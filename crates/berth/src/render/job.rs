@@ -38,7 +38,7 @@ pub fn table(jobs: &[Job]) -> String {
 
 pub fn details(job: &Job) -> String {
     let local = |time: Timestamp| {
-        time.to_zoned(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S %Z").to_string()
+        time.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S %Z").to_string()
     };
     let mut rows = vec![
         ("job", Some(job.id.to_string())),

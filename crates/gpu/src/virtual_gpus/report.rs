@@ -8,8 +8,8 @@ use berth_core::model::GpuModel;
 use berth_core::units::Mib;
 use roxmltree::{Document, Node};
 
+use super::MAX_GPUS;
 use super::catalogue::{Board, geometry_of};
-use super::{MAX_GPUS, text};
 
 /// Real reports take under 50 KiB for each GPU.
 const MAX_SIZE: Mib = Mib(16);

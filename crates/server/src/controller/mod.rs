@@ -46,6 +46,8 @@ pub(crate) struct Controller {
     /// The time of the batch in hand.
     now: Time,
     needs_plan: bool,
+    /// Set once a shutdown has been agreed to.
+    is_closing: bool,
     unsaved: Unsaved,
     waiters: HashMap<JobId, Vec<(Milestone, oneshot::Sender<Job>)>>,
     mig_changes: BTreeMap<GpuId, mig_mode::Change>,
@@ -95,6 +97,7 @@ impl Controller {
             jobs: BTreeMap::new(),
             now: now(),
             needs_plan: true,
+            is_closing: false,
             unsaved: Unsaved::default(),
             waiters: HashMap::new(),
             mig_changes: BTreeMap::new(),
@@ -104,13 +107,13 @@ impl Controller {
     }
 
     pub(crate) fn run(mut self, inbox: Receiver<Message>) {
-        self.settle().ok();
+        let mut saved = self.settle();
         let mut is_stopping = false;
         while !is_stopping {
-            let first = if self.unsaved.is_due {
-                inbox.recv_timeout(SAVE_RETRY)
-            } else {
-                inbox.recv().map_err(RecvTimeoutError::from)
+            let first = match (&saved, self.unsaved.is_due) {
+                (Err(_), _) => inbox.recv_timeout(SAVE_RETRY),
+                (Ok(()), true) => inbox.recv_timeout(Duration::ZERO),
+                (Ok(()), false) => inbox.recv().map_err(RecvTimeoutError::from),
             };
             is_stopping = matches!(first, Err(RecvTimeoutError::Disconnected));
             self.now = now();
@@ -123,7 +126,7 @@ impl Controller {
                 }
             }
             self.unsaved.is_due |= is_stopping;
-            let saved = self.settle();
+            saved = self.settle();
             replies.into_iter().for_each(|reply| reply(&mut self, &saved));
         }
     }

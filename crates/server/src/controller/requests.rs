@@ -3,7 +3,9 @@
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
-use berth_api::{Job, JobState, Milestone, OsText, Problem, ProblemKind, Reason, Submission};
+use berth_api::{
+    Job, JobState, Milestone, OsText, Problem, ProblemKind, Reason, Submission, UnfinishedJobs,
+};
 use berth_core::ids::{JobId, UserId};
 use berth_core::planner;
 use berth_store::JobRecord;
@@ -20,6 +22,9 @@ impl Controller {
         caller: &Caller,
         mut submission: Submission,
     ) -> Result<JobId, Problem> {
+        if self.is_closing {
+            return Err(Problem::new(ProblemKind::Unavailable, "the server is shutting down"));
+        }
         if caller.uid != rustix::process::geteuid().as_raw() {
             return Err(Problem::new(
                 ProblemKind::Forbidden,
@@ -78,9 +83,20 @@ impl Controller {
         Ok(id)
     }
 
-    /// Gives the jobs that it cancelled.
-    pub(crate) fn cancel_all(&mut self, caller: &Caller) -> Result<Vec<JobId>, Problem> {
-        let ids: Vec<JobId> = self.jobs.keys().copied().collect();
+    /// Takes no more jobs. Gives those that it cancelled.
+    pub(crate) fn close(
+        &mut self,
+        caller: &Caller,
+        unfinished: UnfinishedJobs,
+    ) -> Result<Vec<JobId>, Problem> {
+        let ids: Vec<JobId> = match unfinished {
+            UnfinishedJobs::Refuse if !self.jobs.is_empty() => {
+                return Err(Problem::new(ProblemKind::Conflict, "the server has unfinished jobs"));
+            }
+            UnfinishedJobs::Cancel => self.jobs.keys().copied().collect(),
+            UnfinishedJobs::Leave | UnfinishedJobs::Refuse => Vec::new(),
+        };
+        self.is_closing = true;
         ids.into_iter().map(|id| self.cancel(caller, id)).collect()
     }
 

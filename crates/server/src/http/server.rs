@@ -1,22 +1,23 @@
 //! `/v1/server`, and the API's description of itself.
 
 use axum::{Extension, Json};
-use berth_api::{Milestone, Problem, ServerInfo};
+use berth_api::{Milestone, Problem, ServerInfo, UnfinishedJobs};
 use serde::Deserialize;
 use utoipa::IntoParams;
 use utoipa::openapi::OpenApi;
 
-use super::State;
 use super::input::Query;
 use super::jobs::reach;
 use super::problem::Answer;
+use super::{OnDrop, State};
 use crate::caller::Caller;
 
 #[derive(Debug, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub(super) struct Shutdown {
-    /// Cancel every job first, and wait for them to end.
-    cancel_jobs: Option<bool>,
+    /// `leave` if absent.
+    #[param(inline)]
+    jobs: Option<UnfinishedJobs>,
 }
 
 /// Describe the server.
@@ -26,7 +27,7 @@ pub(super) async fn info(app: State) -> Answer<ServerInfo> {
     Ok(Json(app.controller.ask(|controller| Ok(controller.info())).await?))
 }
 
-/// Stop the server. Jobs go on, and the next server takes them up.
+/// Stop the server.
 #[utoipa::path(post, path = "/v1/server/shutdown", params(Shutdown),
     responses((status = OK, body = ServerInfo), (status = "default", body = Problem)))]
 pub(super) async fn shut_down(
@@ -35,18 +36,14 @@ pub(super) async fn shut_down(
     Query(shutdown): Query<Shutdown>,
 ) -> Answer<ServerInfo> {
     caller.must_be_admin("shut the server down")?;
-    if shutdown.cancel_jobs == Some(true) {
-        for id in app
-            .controller
-            .change(move |controller| controller.cancel_all(&caller), |_, ids| Ok(ids))
-            .await?
-        {
-            reach(&app, id, Milestone::Ended).await?;
-        }
+    let jobs = shutdown.jobs.unwrap_or_default();
+    let cancelled = app.controller.ask(move |controller| controller.close(&caller, jobs)).await?;
+    // From here the server takes no jobs, so it must stop even if this client hangs up.
+    let _stop = OnDrop(Some(|| app.shutdown.notify_one()));
+    for id in cancelled {
+        reach(&app, id, Milestone::Ended).await?;
     }
-    let last_word = info(app.clone()).await;
-    app.shutdown.notify_one();
-    last_word
+    info(app.clone()).await
 }
 
 /// Give this document.
