@@ -155,7 +155,7 @@ impl Node {
         let is_virtual = self.spec().is_virtual;
         self.admit(job, user, part, |card, devices| {
             card.adopt();
-            if is_virtual { card.make_ready(devices) } else { Ok(()) }
+            if is_virtual { card.restore(job, devices) } else { Ok(()) }
         })
     }
 

@@ -116,7 +116,10 @@ impl GpuBook {
         }
         let can_switch = held_as.is_none() && status.can_switch_mig();
         if !mig_is_on || can_switch {
-            room.whole = held_as.is_none() && !status.has_foreign_work();
+            // Memory with no process to show for it is the work of one that cannot be seen.
+            let has_hidden_work =
+                status.foreign_processes.is_empty() && status.foreign_memory > Mib::ZERO;
+            room.whole = held_as.is_none() && !status.has_foreign_work() && !has_hidden_work;
             if max_sharers.is_none_or(|most| self.holdings.len() < most) {
                 room.share = self.capacity.saturating_sub(self.booked + status.foreign_memory);
             }

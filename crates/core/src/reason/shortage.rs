@@ -22,7 +22,7 @@ pub enum Shortage {
     GpuMemory { wanted: Mib, largest_free: Mib },
     #[error("GPU {gpu} has the memory, but already serves its limit of {}", count(most, "share"))]
     Sharers { gpu: String, most: usize },
-    #[error("{} of GPU {gpu} is in use outside Berth{}", memory, by_whom(processes))]
+    #[error("{} of GPU {gpu} is in use outside Berth{}", amount(*memory), by_whom(processes))]
     Foreign { gpu: String, memory: Mib, processes: Vec<ForeignProcess> },
     #[error("GPU {gpu} is out of service: {why}")]
     OutOfService { gpu: String, why: String },
@@ -42,6 +42,10 @@ fn free_now(free: usize) -> String {
         1 => "only 1 is free".to_owned(),
         _ => format!("only {free} are free"),
     }
+}
+
+fn amount(memory: Mib) -> String {
+    if memory == Mib::ZERO { "part".to_owned() } else { memory.to_string() }
 }
 
 fn by_whom(processes: &[ForeignProcess]) -> String {
@@ -137,6 +141,9 @@ impl Shortage {
             }
             DeviceKind::Mig(request) => {
                 wants_mig = true;
+                if let Some(geometry) = &status.geometry {
+                    request.resolve(geometry)?;
+                }
                 if let Some(mig) = &room.mig {
                     let (gi, _) = request.resolve(&mig.geometry)?;
                     let blocked = mig.blocked();
@@ -183,7 +190,10 @@ impl Shortage {
         if in_wrong_mode && !status.may_switch_mig {
             return None;
         }
-        if status.foreign_memory > Mib::ZERO || !status.foreign_processes.is_empty() {
+        if status.foreign_memory > Mib::ZERO
+            || !status.foreign_processes.is_empty()
+            || status.instances.iter().any(|instance| instance.is_foreign)
+        {
             let (memory, processes) = (status.foreign_memory, status.foreign_processes.clone());
             return Some(Self::Foreign { gpu: label(), memory, processes });
         }

@@ -31,7 +31,13 @@ impl Visit<'_> {
         outcome
     }
 
-    pub fn make_ready(&mut self, devices: &[Device]) -> Result<(), PrepareError> {
+    /// Virtual instances do not outlive their server.
+    pub fn restore(&mut self, job: JobId, devices: &[Device]) -> Result<(), PrepareError> {
+        self.newcomer = Some(job);
+        self.make_ready(devices)
+    }
+
+    fn make_ready(&mut self, devices: &[Device]) -> Result<(), PrepareError> {
         for device in devices {
             let place = device.mig_place();
             if self.card.mode.is_on() != place.is_some() {

@@ -45,7 +45,7 @@ impl Visit<'_> {
         }
     }
 
-    /// A card goes on to say nothing once MIG is off again, but what it said still holds.
+    /// A card may say nothing while MIG is off, but what it said before still holds.
     pub(super) fn read_geometry(&mut self) -> Result<(), DriverError> {
         if self.card.mode != MigMode::Unsupported
             && let Some(geometry) = self.driver.mig_geometry(self.gpu)?

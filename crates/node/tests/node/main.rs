@@ -1,0 +1,15 @@
+//! The planner, a node and a driver, working together.
+
+#![allow(clippy::unwrap_used, reason = "helpers of tests may panic too")]
+
+mod bench;
+mod carving;
+mod environment;
+mod faults;
+mod foreign;
+mod modes;
+mod properties;
+#[path = "../../../core/tests/planning/queue.rs"]
+mod queue;
+mod restart;
+mod rig;
