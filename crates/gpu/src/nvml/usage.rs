@@ -1,0 +1,52 @@
+//! A card's memory, and the processes that hold it.
+
+use std::collections::BTreeMap;
+
+use berth_core::units::Mib;
+
+use super::raw::{Clients, Device, Optional};
+use crate::{DriverError, GpuProcess};
+
+/// NVML sets every bit of a value that it does not have.
+const UNKNOWN_BYTES: u64 = u64::MAX;
+const NO_INSTANCE: u32 = u32::MAX;
+
+/// Rounded so that the room left is never overstated.
+pub struct Memory {
+    pub total: Mib,
+    pub reserved: Mib,
+    pub used: Mib,
+}
+
+pub fn memory(device: Device<'_>) -> Result<Memory, DriverError> {
+    let (total, reserved, free) = match device.memory_v2().optional()? {
+        Some(memory) => (memory.total, memory.reserved, memory.free),
+        None => device.memory_v1().map(|memory| (memory.total, 0, memory.free))?,
+    };
+    Ok(Memory {
+        total: Mib::from_bytes_floor(total),
+        reserved: Mib::from_bytes_ceil(reserved),
+        // NVML's own `used` includes the reserve in one version of the struct and not the other.
+        used: Mib::from_bytes_ceil(total.saturating_sub(reserved).saturating_sub(free)),
+    })
+}
+
+pub fn processes(device: Device<'_>) -> Result<Vec<GpuProcess>, DriverError> {
+    let mut listed = device.processes(Clients::Compute)?;
+    for clients in [Clients::Graphics, Clients::Mps] {
+        listed.extend(device.processes(clients).optional()?.unwrap_or_default());
+    }
+
+    // A process in two lists shows all of its memory in each, so the figures must not be added.
+    let mut merged = BTreeMap::new();
+    for process in listed {
+        let instance = (process.gpuInstanceId != NO_INSTANCE)
+            .then_some((process.gpuInstanceId, process.computeInstanceId));
+        let memory = (process.usedGpuMemory != UNKNOWN_BYTES)
+            .then(|| Mib::from_bytes_ceil(process.usedGpuMemory));
+        let known = merged.entry((process.pid, instance)).or_default();
+        *known = memory.max(*known);
+    }
+    let process = |((pid, instance), memory)| GpuProcess { pid, memory, instance };
+    Ok(merged.into_iter().map(process).collect())
+}
