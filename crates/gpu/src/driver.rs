@@ -103,6 +103,8 @@ pub struct GpuProcess {
     pub memory: Option<Mib>,
     /// The ids of the GI and the CI that it runs in.
     pub instance: Option<(u32, u32)>,
+    /// Whether it only draws, as a desktop does, and computes nothing.
+    pub is_graphics: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -7,6 +7,7 @@ use berth_core::ids::{JobId, NodeId, UserId};
 use berth_core::inventory::{GpuStatus, NodeSpec};
 use berth_core::ledger::{Conflict, NodeBook};
 use berth_core::units::MilliCpus;
+use berth_gpu::nvml::Nvml;
 use berth_gpu::virtual_gpus::VirtualMachine;
 use berth_gpu::{Discovery, Driver, DriverError};
 
@@ -38,7 +39,7 @@ pub struct Node {
 impl Node {
     /// This machine. Without a working driver it has no GPUs, and [`Self::driver_error`] says why.
     pub fn real(settings: &Settings) -> Self {
-        let driver = Err(DriverError::Absent("this build cannot load NVML".to_owned()));
+        let driver = Nvml::load().map(|nvml| Box::new(nvml) as Box<dyn Driver>);
         Self::new(Host::this(), driver, false, settings)
     }
 

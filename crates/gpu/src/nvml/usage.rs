@@ -1,6 +1,6 @@
 //! A card's memory, and the processes that hold it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use berth_core::units::Mib;
 
@@ -33,9 +33,9 @@ pub fn memory(device: Device<'_>) -> Result<Memory, DriverError> {
 
 pub fn processes(device: Device<'_>) -> Result<Vec<GpuProcess>, DriverError> {
     let mut listed = device.processes(Clients::Compute)?;
-    for clients in [Clients::Graphics, Clients::Mps] {
-        listed.extend(device.processes(clients).optional()?.unwrap_or_default());
-    }
+    listed.extend(device.processes(Clients::Mps).optional()?.unwrap_or_default());
+    let computing: BTreeSet<u32> = listed.iter().map(|process| process.pid).collect();
+    listed.extend(device.processes(Clients::Graphics).optional()?.unwrap_or_default());
 
     // A process in two lists shows all of its memory in each, so the figures must not be added.
     let mut merged = BTreeMap::new();
@@ -47,6 +47,11 @@ pub fn processes(device: Device<'_>) -> Result<Vec<GpuProcess>, DriverError> {
         let known = merged.entry((process.pid, instance)).or_default();
         *known = memory.max(*known);
     }
-    let process = |((pid, instance), memory)| GpuProcess { pid, memory, instance };
+    let process = |((pid, instance), memory)| GpuProcess {
+        pid,
+        memory,
+        instance,
+        is_graphics: !computing.contains(&pid),
+    };
     Ok(merged.into_iter().map(process).collect())
 }

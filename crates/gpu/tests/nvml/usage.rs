@@ -12,8 +12,9 @@ fn every_kind_of_client_is_listed_once() {
         .with_process(Process { client: Client::Graphics, ..Process::new(2, 20) })
         .with_process(Process { mib: None, ..Process::new(1, 0) });
     let (_fake, mut nvml) = start_one(card);
-    let expected = [(1, None), (2, Some(20)), (3, Some(30)), (4, Some(40))]
-        .map(|(pid, mib)| GpuProcess { pid, memory: mib.map(Mib), instance: None });
+    let expected = [(1, None), (2, Some(20)), (3, Some(30)), (4, Some(40))].map(|(pid, mib)| {
+        GpuProcess { pid, memory: mib.map(Mib), instance: None, is_graphics: pid == 2 }
+    });
     assert_eq!(nvml.processes(0).unwrap(), expected);
 }
 
@@ -34,6 +35,7 @@ fn a_process_is_listed_for_each_instance_that_it_uses() {
         pid: 9,
         memory: Some(Mib(mib)),
         instance: Some((gis[gi].id, gis[gi].compute[ci].id)),
+        is_graphics: false,
     };
     assert_eq!(nvml.processes(0).unwrap(), [within(1, 1, 500), within(0, 0, 1024)]);
 }

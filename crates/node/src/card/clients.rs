@@ -98,7 +98,7 @@ impl Visit<'_> {
             // The names are kept, since looking up a user can be slow.
             Some(Standing::Foreign(known)) => Standing::Foreign(ForeignProcess {
                 memory: process.memory,
-                is_graphics: false,
+                is_graphics: process.is_graphics,
                 ..known.clone()
             }),
             Some(&Standing::Leaving { since }) if self.now() < since + TIME_TO_LEAVE => {
@@ -127,7 +127,7 @@ impl Visit<'_> {
             command: self.host.command_of(process.pid),
             user: self.host.owner_of(process.pid),
             memory: process.memory,
-            is_graphics: false,
+            is_graphics: process.is_graphics,
         })
     }
 }

@@ -65,7 +65,6 @@ impl Visit<'_> {
     }
 
     fn set_mode(&mut self, on: bool) -> Result<(), DriverError> {
-        let was = self.card.mode;
         let mut outcome = self.driver.set_mig_mode(self.gpu, on);
         for wait in RETRIES {
             if outcome != Err(DriverError::InUse) {
@@ -76,21 +75,9 @@ impl Visit<'_> {
             outcome = self.driver.set_mig_mode(self.gpu, on);
         }
         self.card.awaited_mode = (outcome == Err(DriverError::ResetRequired)).then_some(on);
-        match outcome {
-            Ok(()) => self.card.mode = if on { MigMode::On } else { MigMode::Off },
-            Err(DriverError::InUse) if !was.is_pending() => self.withdraw(on),
-            Err(_) => {}
-        }
-        outcome
-    }
-
-    /// A refused change may be left pending, to surprise everyone at the next reboot.
-    fn withdraw(&mut self, on: bool) {
-        if self.driver.mig_mode(self.gpu).is_ok_and(MigMode::is_pending)
-            && let Err(error) = self.driver.set_mig_mode(self.gpu, !on)
-        {
-            tracing::warn!(gpu = self.gpu, %error, "a change of MIG mode is left pending");
-        }
+        outcome?;
+        self.card.mode = if on { MigMode::On } else { MigMode::Off };
+        Ok(())
     }
 }
 

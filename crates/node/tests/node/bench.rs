@@ -17,7 +17,7 @@ use tempfile::TempDir;
 
 thread_local!(static ELAPSED: Cell<Duration> = const { Cell::new(Duration::ZERO) });
 
-fn clock() -> Instant {
+pub fn clock() -> Instant {
     static START: LazyLock<Instant> = LazyLock::new(Instant::now);
     *START + ELAPSED.get()
 }
@@ -31,7 +31,7 @@ pub fn virtual_machine(spec: &str) -> VirtualMachine {
 }
 
 /// GPU locks are machine-wide, so every test needs cards of its own.
-pub fn unique_name() -> String {
+fn unique_name() -> String {
     static NEXT: AtomicUsize = AtomicUsize::new(0);
     format!("test-{}-{}", std::process::id(), NEXT.fetch_add(1, Ordering::Relaxed))
 }
@@ -108,7 +108,7 @@ impl Bench {
         let instances = self.instances(0);
         let gi = instances.iter().find(|gi| Some(gi.slot.start) == gi_start);
         let instance = gi.map(|gi| (gi.id, gi.compute[0].id));
-        let process = GpuProcess { pid, memory: Some(Mib(mib)), instance };
+        let process = GpuProcess { pid, memory: Some(Mib(mib)), instance, is_graphics: false };
         self.get().processes.push((0, process));
     }
 
@@ -185,10 +185,6 @@ impl Driver for Bench {
     fn set_mig_mode(&mut self, gpu: usize, on: bool) -> Result<()> {
         let refusal = self.call(gpu, "set_mig_mode").err();
         let mut hardware = self.get();
-        hardware.pending.retain(|&other| other != gpu);
-        if hardware.cards.mig_mode(gpu)?.is_on() == on {
-            return Ok(());
-        }
         let is_open = hardware.is_held_open || hardware.on(gpu).next().is_some();
         let Some(refusal) = refusal.or(is_open.then_some(DriverError::InUse)) else {
             return hardware.cards.set_mig_mode(gpu, on);

@@ -81,7 +81,7 @@ fn real_descendants_of_the_root_process_are_the_jobs_own() {
 
     rig.node.set_root_process(job, std::process::id());
     rig.refresh_after(0);
-    assert_eq!(foreign_pids(&rig), []);
+    assert_eq!(rig.status().foreign_processes, []);
     for child in &mut children {
         child.wait().unwrap();
     }
@@ -97,7 +97,7 @@ fn a_process_that_dies_slowly_holds_up_nobody_but_turns_foreign_if_it_stays() {
     rig.end([first]);
     rig.assert_runs(second);
     rig.refresh_after(2);
-    assert_eq!(foreign_pids(&rig), []);
+    assert_eq!(rig.status().foreign_processes, []);
     rig.refresh_after(10);
     assert_eq!(foreign_pids(&rig), [11]);
 }

@@ -8,6 +8,7 @@ mod environment;
 mod faults;
 mod foreign;
 mod modes;
+mod nvml;
 mod properties;
 #[path = "../../../core/tests/planning/queue.rs"]
 mod queue;

@@ -57,7 +57,6 @@ fn the_node_lets_go_of_a_card_that_it_holds_open_itself() {
 #[test]
 fn a_card_held_open_by_a_monitor_is_tried_a_few_times_and_again_after_a_minute() {
     let bench = Bench::new("a100-40gb");
-    bench.get().keeps_pending = true;
     bench.fail(0, "set_mig_mode", DriverError::InUse);
     let mut rig = Rig::on(&bench);
     let job = rig.submit("--mig 1");
