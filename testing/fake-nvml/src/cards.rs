@@ -2,7 +2,7 @@
 
 use crate::{GiProfile, Gpu, Mig, Switch, abi};
 
-/// A profile apart from what varies by model: enum value, id, slices, size, starts and most at once.
+/// A profile's enum value, id, slices, size, starts and greatest count.
 type Shape = (u32, u32, u32, u32, &'static [u32], u32);
 
 const SEVEN_SLICES: [Shape; 7] = [

@@ -101,7 +101,7 @@ impl Machine {
         self.failures.push(Failure { function: known(function), code, times_left: times });
     }
 
-    /// Each call of `function` waits before it does anything: this long, or until faults are cleared.
+    /// Each call of `function` waits before it acts: this long, or until faults are cleared.
     pub fn delay(&mut self, function: &str, delay: Duration) {
         self.delays.push((known(function), delay));
     }

@@ -1,5 +1,6 @@
 //! The production NVML driver against the fake library, and the fake against NVIDIA's own files.
 
+mod conformance;
 mod discovery;
 mod faults;
 mod instances;

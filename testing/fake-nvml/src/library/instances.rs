@@ -126,7 +126,8 @@ export! {
         }
         let parent = &context.gi(gi)?.1.profile;
         let profile = parent.ci_profile(enum_value)?;
-        let part = if profile.slices < parent.slices { &format!("{}c.", profile.slices) } else { "" };
+        let part =
+            if profile.slices < parent.slices { &format!("{}c.", profile.slices) } else { "" };
         info.write(CiProfileInfoV2 {
             version,
             id: profile.id,

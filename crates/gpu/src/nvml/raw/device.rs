@@ -98,7 +98,8 @@ impl Device<'_> {
     }
 
     pub fn memory_v2(self) -> Result<sys::nvmlMemory_v2_t> {
-        query!(self.session, nvmlDeviceGetMemoryInfo_v2(self.handle), sys::nvmlMemory_v2_t, version 2)
+        let Self { session, handle } = self;
+        query!(session, nvmlDeviceGetMemoryInfo_v2(handle), sys::nvmlMemory_v2_t, version 2)
     }
 
     pub fn near_cores(self) -> Result<Vec<u32>> {
