@@ -86,7 +86,7 @@ fn churn() {
         child.kill().unwrap();
         child.wait().unwrap();
 
-        // The state is whole and unlocked, and agrees with the log: creations alternate with removals.
+        // The state is unlocked and agrees with the log, where creations and removals alternate.
         let calls = fake.calls().len();
         let left = nvml.instances(0).unwrap();
         assert_eq!(left.len(), calls % 2);
