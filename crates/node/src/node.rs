@@ -210,21 +210,8 @@ impl Node {
         let is_numbered = |card: &&Card| spec.is_virtual || card.keeps_its_cuda_number();
         let numbered = self.cards.iter().take_while(is_numbered).count();
         let environment = environment::for_job(spec, part, &uuids, numbered);
-        Prepared { uuids, environment, cores: self.cores_to_pin(part) }
-    }
-
-    fn cores_to_pin(&self, part: &Part) -> Vec<u32> {
-        let spec = self.spec();
-        if spec.is_virtual {
-            return Vec::new();
-        }
-        if !part.cores.is_empty() {
-            return part.cores.iter().map(|&(core, _)| core).collect();
-        }
-        let is_near = |core: &u32| {
-            part.devices.iter().any(|device| spec.gpus[device.gpu].near_cores.contains(core))
-        };
-        spec.cores.iter().copied().filter(is_near).collect()
+        let cores = if spec.is_virtual { BTreeSet::new() } else { part.cores_to_run_on(spec) };
+        Prepared { uuids, environment, cores: cores.into_iter().collect() }
     }
 
     fn gpus_held_by(&self, job: JobId) -> BTreeSet<usize> {

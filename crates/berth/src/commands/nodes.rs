@@ -65,7 +65,7 @@ impl Mig {
             }
         }
         let node = client.set_mig_mode(&node.name, index, on).await?;
-        note(format!("MIG is {} on GPU {index}", if on { "on" } else { "off" }));
+        note(format!("GPU {index} has MIG {}", if on { "on" } else { "off" }));
         self.format.print(&node, |_| String::new())?;
         Ok(0)
     }

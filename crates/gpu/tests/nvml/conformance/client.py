@@ -51,9 +51,7 @@ def create_gi(card, profile_id, start, size):
 
 def create_ci(gi, profile_id, start, size):
     at = nv.c_nvmlComputeInstancePlacement_t(start, size)
-    return nv.nvmlGpuInstanceCreateComputeInstanceWithPlacement(
-        gi, profile_id, byref(at)
-    )
+    return nv.nvmlGpuInstanceCreateComputeInstanceWithPlacement(gi, profile_id, byref(at))
 
 
 def span(placement):
@@ -65,9 +63,7 @@ def life_cycle():
     assert nv.nvmlDeviceSetMigMode(card, ON) == nv.NVML_SUCCESS
     assert nv.nvmlDeviceGetMigMode(card) == [ON, ON]
 
-    three = nv.nvmlDeviceGetGpuInstanceProfileInfo(
-        card, nv.NVML_GPU_INSTANCE_PROFILE_3_SLICE
-    )
+    three = nv.nvmlDeviceGetGpuInstanceProfileInfo(card, nv.NVML_GPU_INSTANCE_PROFILE_3_SLICE)
     assert (three.id, three.name, three.memorySizeMB) == (THREE_G, "MIG 3g.20gb", 19968)
     assert (three.sliceCount, three.instanceCount) == (3, 2)
     function = nv.nvmlDeviceGetGpuInstancePossiblePlacements
@@ -145,9 +141,7 @@ def refusals():
             (nv.nvmlDeviceSetMigMode, card, OFF),
         ],
         nv.NVML_ERROR_NOT_FOUND: [(nv.nvmlDeviceGetGpuInstanceById, card, 40)],
-        nv.NVML_ERROR_ARGUMENT_VERSION_MISMATCH: [
-            (nv.nvmlDeviceGetMemoryInfo, card, 2)
-        ],
+        nv.NVML_ERROR_ARGUMENT_VERSION_MISMATCH: [(nv.nvmlDeviceGetMemoryInfo, card, 2)],
     }.items():
         for function, *arguments in calls:
             with refused(code):
