@@ -105,16 +105,36 @@ def loop_rate(queue: Queue, count: int) -> float:
 def hyperqueue_rate(scratch: Path, count: int) -> float:
     """Its package has no command line, so the tasks go in as one job, with no journal."""
     directory = Path(tempfile.mkdtemp(dir=scratch))
-    with LocalCluster(str(directory), WorkerConfig(cores=SLOTS)) as cluster:
+    os.mkfifo(fifo := directory / "done")
+    with silenced(), LocalCluster(str(directory), WorkerConfig(cores=SLOTS)) as cluster:
         client = cluster.client()
-        warm_up, job = Job(default_workdir=directory), Job(default_workdir=directory)
-        warm_up.program(["true"])
-        client.wait_for_jobs([client.submit(warm_up)])
-        for _ in range(count):
-            job.program(["true"])
-        began = time.monotonic()
-        client.wait_for_jobs([client.submit(job)])
-        return count / (time.monotonic() - began)
+
+        def seconds_for(tasks: int) -> float:
+            # Its own wait looks once a second, so a last task reports the end instead.
+            job = Job(default_workdir=directory)
+            others = [job.program(["true"]) for _ in range(tasks - 1)]
+            job.program(["sh", "-c", 'echo > "$0"', str(fifo)], deps=others)
+            began = time.monotonic()
+            client.submit(job)
+            fifo.read_text()
+            return time.monotonic() - began
+
+        seconds_for(1)
+        return count / seconds_for(count)
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """HyperQueue's server prints a table when it starts."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    with open(os.devnull, "w") as nowhere:
+        os.dup2(nowhere.fileno(), 1)
+    try:
+        yield
+    finally:
+        os.dup2(saved, 1)
+        os.close(saved)
 
 
 def status_field(path: Path, name: str) -> int:

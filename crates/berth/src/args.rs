@@ -13,7 +13,7 @@ use crate::output::{Format, note};
 ///
 /// To try it without a GPU: berth run --virtual dgx-a100 --mig 2 -- printenv CUDA_VISIBLE_DEVICES
 #[derive(Debug, Parser)]
-#[command(name = "berth", version, max_term_width = 100)]
+#[command(name = "berth", version, max_term_width = 100, defer = true)]
 pub enum Command {
     /// Run a command as a job, and wait for it
     Run(run::Run),

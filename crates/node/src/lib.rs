@@ -14,5 +14,5 @@ mod settings;
 pub use environment::JOB_VARIABLES;
 pub use error::PrepareError;
 pub use host::Host;
-pub use node::{Node, Prepared};
+pub use node::{Access, Node, Prepared};
 pub use settings::{MigSwitching, Settings};

@@ -22,6 +22,17 @@ pub struct Prepared {
     pub environment: Vec<(String, String)>,
     /// The real cores to pin the job to; any, if empty.
     pub cores: Vec<u32>,
+    /// What the job must be able to open. Virtual cards need nothing.
+    pub access: Vec<Access>,
+}
+
+/// A device, in the numbers by which the kernel knows it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Access {
+    /// The N of `/dev/nvidiaN`.
+    pub minor: u32,
+    /// The ids of the GI and the CI.
+    pub instance: Option<(u32, u32)>,
 }
 
 pub struct Node {
@@ -211,7 +222,13 @@ impl Node {
         let numbered = self.cards.iter().take_while(is_numbered).count();
         let environment = environment::for_job(spec, part, &uuids, numbered);
         let cores = if spec.is_virtual { BTreeSet::new() } else { part.cores_to_run_on(spec) };
-        Prepared { uuids, environment, cores: cores.into_iter().collect() }
+        let access = part.devices.iter().filter_map(|device| self.cards[device.gpu].access(device));
+        Prepared {
+            uuids,
+            environment,
+            cores: cores.into_iter().collect(),
+            access: access.collect(),
+        }
     }
 
     fn gpus_held_by(&self, job: JobId) -> BTreeSet<usize> {

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use berth_core::allocation::MigPlace;
+use berth_core::allocation::{Device, MigPlace};
 use berth_core::ids::JobId;
 use berth_core::inventory::{GpuStatus, MigMode, SeenInstance};
 use berth_core::ledger::{GpuBook, Holding};
@@ -20,7 +20,7 @@ use berth_gpu::{ComputeInstance, Driver, DriverError, GpuInstance};
 
 use self::clients::Client;
 use crate::lock::GpuLock;
-use crate::{Host, PrepareError};
+use crate::{Access, Host, PrepareError};
 
 /// How long to leave alone what refused for no reason that can be seen.
 const LONG_PAUSE: Duration = Duration::from_secs(60);
@@ -31,6 +31,7 @@ const SHORT_PAUSE: Duration = Duration::from_secs(1);
 #[derive(Debug, Default)]
 pub(crate) struct Card {
     pub may_switch_mig: bool,
+    minor: Option<u32>,
     mode: MigMode,
     /// The mode that the driver said needs a reset, where it does not show it as pending.
     awaited_mode: Option<bool>,
@@ -81,6 +82,7 @@ impl Card {
         let needs_lock = !is_virtual && found.unreadable.is_none();
         Self {
             lock: needs_lock.then(|| GpuLock::new(&found.spec.uuid)),
+            minor: found.minor,
             undiscovered: found.unreadable.clone(),
             ..Self::default()
         }
@@ -118,6 +120,14 @@ impl Card {
         let gi = self.instances.iter().find(|gi| is_at(gi, place))?;
         // Cards differ in the size that they report for one and the same CI.
         gi.compute.iter().find(|ci| (ci.slices, ci.slot.start) == (place.ci_slices, place.ci.start))
+    }
+
+    pub fn access(&self, device: &Device) -> Option<Access> {
+        let ids = |place: &MigPlace| {
+            let gi = self.instances.iter().find(|gi| is_at(gi, place))?;
+            Some((gi.id, self.compute_at(place)?.id))
+        };
+        Some(Access { minor: self.minor?, instance: device.mig_place().and_then(ids) })
     }
 
     /// Why nothing at all may be done to the card.
