@@ -14,8 +14,10 @@ use std::process::ExitCode;
 const SPAWNER: &str = "--supervise-jobs";
 
 fn main() -> ExitCode {
-    if std::env::args_os().nth(1).is_some_and(|argument| argument == SPAWNER) {
-        return berth_local::supervisor::spawner_main();
+    match std::env::args_os().nth(1).as_ref().and_then(|argument| argument.to_str()) {
+        Some(SPAWNER) => return berth_local::supervisor::spawner_main(),
+        Some(berth_local::container::ENTER) => return berth_local::container::enter_main(),
+        _ => {}
     }
     let command = match args::parse() {
         Ok(command) => command,

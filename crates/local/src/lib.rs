@@ -1,6 +1,7 @@
 //! The engine that runs jobs as processes on this machine.
 
 mod checks;
+pub mod container;
 mod engine;
 mod launch;
 pub mod supervisor;
