@@ -56,6 +56,8 @@ pub struct GpuStatus {
     pub foreign_memory: Mib,
     /// Why the card takes no work.
     pub fault: Option<String>,
+    /// Places on a partitioned card that take no work, and why.
+    pub failed_slots: Vec<(Slot, String)>,
 }
 
 impl GpuStatus {
@@ -67,6 +69,7 @@ impl GpuStatus {
     /// Whether a change of MIG mode could be tried now, were none of Berth's jobs on the card.
     pub fn can_switch_mig(&self) -> bool {
         self.may_switch_mig
+            && self.failed_slots.is_empty()
             && matches!(self.mig_mode, MigMode::On | MigMode::Off)
             && self.switch_failure.is_none()
             && self.foreign_processes.is_empty()

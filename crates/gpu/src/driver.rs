@@ -1,5 +1,7 @@
 //! What Berth asks of a GPU driver.
 
+use std::path::Path;
+
 use berth_core::inventory::{GpuSpec, Links, MigMode};
 use berth_core::mig::{MigGeometry, Slot};
 use berth_core::units::Mib;
@@ -56,6 +58,30 @@ pub trait Driver: Send {
 
     /// Closes this process's hold on the GPUs, which can block a mode change. The next call reopens.
     fn let_go(&mut self);
+
+    /// The N of `/dev/nvidiaN`, which a change of mode may alter.
+    fn minor(&mut self, _gpu: usize) -> Result<Option<u32>, DriverError> {
+        Ok(None)
+    }
+
+    /// What has happened since the last call, or since discovery, oldest first. It does not wait.
+    fn take_events(&mut self, _gpu: usize) -> Vec<Event> {
+        Vec::new()
+    }
+
+    fn health(&mut self, _gpu: usize) -> Result<Health, DriverError> {
+        Ok(Health::default())
+    }
+
+    /// Has the driver hold a cgroup's processes to `limit`, or lift the limit. Not for MIG.
+    fn limit_memory(
+        &mut self,
+        _gpu: usize,
+        _cgroup: &Path,
+        _limit: Option<Mib>,
+    ) -> Result<(), DriverError> {
+        Err(DriverError::NotSupported)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -105,6 +131,33 @@ pub struct GpuProcess {
     pub instance: Option<(u32, u32)>,
     /// Whether it only draws, as a desktop does, and computes nothing.
     pub is_graphics: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Event {
+    /// One of the driver's numbered errors, with the instance that met it if the driver knows.
+    Xid {
+        xid: u32,
+        gi_id: Option<u32>,
+        ci_id: Option<u32>,
+    },
+    DoubleBitEcc,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Health {
+    /// Since the driver was loaded; `None` without ECC.
+    pub uncorrected_errors: Option<u64>,
+    pub recovery: Option<Recovery>,
+}
+
+/// What the driver says that a card needs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Recovery {
+    Reset,
+    Reboot,
+    /// Work that is running may go on, but no more should start.
+    Drain,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

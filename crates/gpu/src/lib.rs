@@ -4,4 +4,7 @@ mod driver;
 pub mod nvml;
 pub mod virtual_gpus;
 
-pub use driver::{Card, ComputeInstance, Discovery, Driver, DriverError, GpuInstance, GpuProcess};
+pub use driver::{
+    Card, ComputeInstance, Discovery, Driver, DriverError, Event, GpuInstance, GpuProcess, Health,
+    Recovery,
+};

@@ -78,6 +78,7 @@ fn open_nodes(config: &Config, virtual_spec: Option<&VirtualSpec>) -> Vec<Node> 
             Some(GpuSelection::All(false)) => MigSwitching::Never,
             Some(GpuSelection::Only(gpus)) => MigSwitching::Only(gpus.clone()),
         },
+        ..Settings::default()
     };
     match virtual_spec {
         Some(spec) => spec

@@ -1,6 +1,6 @@
 //! The variables that tell a job what it was given.
 
-use berth_core::allocation::Part;
+use berth_core::allocation::{Device, Part};
 use berth_core::inventory::NodeSpec;
 use berth_core::units::MilliCpus;
 
@@ -16,22 +16,39 @@ pub const JOB_VARIABLES: [&str; 8] = [
     "BERTH_VIRTUAL",
 ];
 
-/// CUDA numbers the first `numbered` cards as Berth does.
+/// Which cards a job's CUDA finds.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum View {
+    /// Only the job's own.
+    Confined,
+    /// All, of which it numbers the first `numbered` as Berth does.
+    Open { numbered: usize },
+}
+
+/// Each device's entry in `CUDA_VISIBLE_DEVICES`. CUDA takes no mix of integers and UUIDs.
+pub(crate) fn visible_as(part: &Part, uuids: &[String], view: View) -> Vec<String> {
+    let number = |device: &Device| match (view, device.mig_place()) {
+        (View::Confined, None) => {
+            Some(part.devices.iter().filter(|other| other.gpu < device.gpu).count())
+        }
+        (View::Confined, Some(_)) => (part.devices.len() == 1).then_some(0),
+        (View::Open { numbered }, None) => Some(device.gpu).filter(|&gpu| gpu < numbered),
+        (View::Open { .. }, Some(_)) => None,
+    };
+    let numbers = part.devices.iter().map(|device| Some(number(device)?.to_string()));
+    numbers.collect::<Option<_>>().unwrap_or_else(|| uuids.to_vec())
+}
+
 pub(crate) fn for_job(
     node: &NodeSpec,
     part: &Part,
     uuids: &[String],
-    numbered: usize,
+    visible_as: &[String],
 ) -> Vec<(String, String)> {
-    // CUDA does not take a list that mixes integers and UUIDs.
-    let by_number =
-        part.devices.iter().all(|device| device.mig_place().is_none() && device.gpu < numbered);
-    let visible =
-        if by_number { list(part.devices.iter().map(|device| device.gpu)) } else { list(uuids) };
     let values: [Option<String>; JOB_VARIABLES.len()] = [
         Some(list(uuids)),
         Some("PCI_BUS_ID".to_owned()),
-        Some(visible),
+        Some(list(visible_as)),
         Some(node.name.clone()),
         (part.cpus > MilliCpus::ZERO).then(|| part.cpus.to_string()),
         (!part.cores.is_empty()).then(|| list(part.cores.iter().map(|(core, _)| core))),

@@ -1,5 +1,7 @@
 //! Why a node could not do as it was told.
 
+use std::path::PathBuf;
+
 use berth_core::ids::JobId;
 use berth_core::inventory::ForeignProcess;
 use berth_core::ledger::Conflict;
@@ -23,6 +25,8 @@ pub enum PrepareError {
     Held { gpu: usize, jobs: Vec<JobId> },
     #[error("could not {action} on GPU {gpu}: {cause}")]
     Driver { gpu: usize, action: &'static str, cause: DriverError },
+    #[error("could not write {}: {why}", path.display())]
+    NotSaved { path: PathBuf, why: String },
 }
 
 fn users(processes: &[ForeignProcess], memory: Mib) -> String {

@@ -35,6 +35,19 @@ impl Host {
         }
     }
 
+    /// Different after each reboot.
+    pub(crate) fn boot_id(&self) -> Option<String> {
+        let id = fs::read_to_string(self.proc_dir.join("sys/kernel/random/boot_id")).ok()?;
+        Some(id.trim().to_owned())
+    }
+
+    pub(crate) fn is_in_pid_namespace(&self) -> bool {
+        /// The kernel gives its first namespace a fixed number.
+        const OUTERMOST: &str = "pid:[4026531836]";
+        fs::read_link(self.proc_dir.join("self/ns/pid"))
+            .is_ok_and(|own| own.as_os_str() != OUTERMOST)
+    }
+
     /// `pid`, its parent and so on; nothing if there is no such process to be seen.
     pub(crate) fn lineage(&self, pid: u32) -> Vec<u32> {
         let mut lineage = Vec::new();

@@ -6,13 +6,18 @@
 mod card;
 mod environment;
 mod error;
+mod faults;
 mod host;
+mod limit;
 mod lock;
 mod node;
 mod settings;
+mod xid;
 
 pub use environment::JOB_VARIABLES;
 pub use error::PrepareError;
 pub use host::Host;
-pub use node::{Access, Node, Prepared};
+pub use limit::Enforcement;
+pub use node::{Access, Incident, Node, Prepared};
 pub use settings::{MigSwitching, Settings};
+pub use xid::XidAction;

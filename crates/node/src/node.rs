@@ -1,24 +1,30 @@
 //! One machine: its books, its driver and its cards.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use berth_core::allocation::{Device, Part};
 use berth_core::ids::{JobId, NodeId, UserId};
 use berth_core::inventory::{GpuStatus, NodeSpec};
 use berth_core::ledger::{Conflict, NodeBook};
-use berth_core::units::MilliCpus;
+use berth_core::units::{Mib, MilliCpus};
 use berth_gpu::nvml::Nvml;
 use berth_gpu::virtual_gpus::VirtualMachine;
 use berth_gpu::{Discovery, Driver, DriverError};
 
 use crate::card::{Card, Visit};
-use crate::{Host, PrepareError, Settings, environment};
+use crate::environment::View;
+use crate::faults::FaultFile;
+use crate::limit::DriverLimits;
+use crate::{Enforcement, Host, PrepareError, Settings, environment};
 
 /// What a job needs to know of its devices.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Prepared {
     /// One for each device: the MIG device's, else the card's.
     pub uuids: Vec<String>,
+    /// One for each device: its entry in `CUDA_VISIBLE_DEVICES`.
+    pub visible_as: Vec<String>,
     pub environment: Vec<(String, String)>,
     /// The real cores to pin the job to; any, if empty.
     pub cores: Vec<u32>,
@@ -35,14 +41,35 @@ pub struct Access {
     pub instance: Option<(u32, u32)>,
 }
 
+/// Something that the node's owner must act on, since a node stops no job itself.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Incident {
+    /// `jobs`, which may be none, must be stopped.
+    Fault {
+        gpu: usize,
+        jobs: Vec<JobId>,
+        message: String,
+    },
+    OverLimit {
+        job: JobId,
+        gpu: usize,
+        used: Mib,
+        limit: Mib,
+    },
+}
+
 pub struct Node {
     host: Host,
+    settings: Settings,
     driver: Result<Box<dyn Driver>, DriverError>,
     driver_version: Option<String>,
     book: NodeBook,
     cards: Vec<Card>,
     /// The process from which all of a job's others descend.
     roots: BTreeMap<JobId, u32>,
+    limits: BTreeMap<JobId, DriverLimits>,
+    peaks: BTreeMap<JobId, Mib>,
+    fault_file: Option<FaultFile>,
     /// The statuses as [`Self::take_changes`] last gave them.
     reported: Vec<GpuStatus>,
 }
@@ -91,8 +118,19 @@ impl Node {
             Ok(driver)
         });
         let book = NodeBook::new(NodeId(0), spec, vec![GpuStatus::default(); cards.len()], None);
-        let (roots, reported) = Default::default();
-        let mut node = Self { host, driver, driver_version, book, cards, roots, reported };
+        let mut node = Self {
+            host,
+            settings: Settings::default(),
+            driver,
+            driver_version,
+            book,
+            cards,
+            roots: BTreeMap::new(),
+            limits: BTreeMap::new(),
+            peaks: BTreeMap::new(),
+            fault_file: None,
+            reported: Vec::new(),
+        };
         node.reconfigure(settings);
         node.refresh();
         node.reported = node.statuses();
@@ -120,6 +158,16 @@ impl Node {
         changes
     }
 
+    /// Each is given once. A job that a fault ended is still named by those that its release finds.
+    pub fn take_incidents(&mut self) -> Vec<Incident> {
+        self.cards.iter_mut().flat_map(|card| card.incidents.drain(..)).collect()
+    }
+
+    /// The most that the job was seen to use on all of its cards at once, until it is released.
+    pub fn peak_memory(&self, job: JobId) -> Option<Mib> {
+        self.peaks.get(&job).copied()
+    }
+
     pub fn driver_version(&self) -> Option<&str> {
         self.driver_version.as_deref()
     }
@@ -136,12 +184,32 @@ impl Node {
     /// Reads every card again, and lets passing troubles expire.
     pub fn refresh(&mut self) {
         self.visit_each(0..self.cards.len(), |card| card.refresh());
+        let mut in_use: BTreeMap<JobId, Mib> = BTreeMap::new();
+        for (job, memory) in self.cards.iter().flat_map(Card::memory_by_job) {
+            *in_use.entry(job).or_default() += memory;
+        }
+        for (job, memory) in in_use.into_iter().filter(|(job, _)| self.roots.contains_key(job)) {
+            let peak = self.peaks.entry(job).or_default();
+            *peak = memory.max(*peak);
+        }
+        self.remember_faults();
+    }
+
+    /// Forgets a card's faults, unless the driver still says that it is lost or needs recovery.
+    pub fn resume(&mut self, gpu: usize) -> Result<(), PrepareError> {
+        let outcome = self.visit(gpu)?.resume();
+        outcome.and(self.save_faults())
     }
 
     pub fn reconfigure(&mut self, settings: &Settings) {
         let is_virtual = self.spec().is_virtual;
         for (gpu, card) in self.cards.iter_mut().enumerate() {
             card.may_switch_mig = settings.switch_mig_mode.allows(gpu, is_virtual);
+        }
+        self.settings = settings.clone();
+        let path = settings.fault_file.as_deref().filter(|_| !is_virtual);
+        if path != self.fault_file.as_ref().map(|file| file.path.as_path()) {
+            self.fault_file = path.map(|path| self.recall_faults(path));
         }
     }
 
@@ -154,7 +222,9 @@ impl Node {
         user: UserId,
         part: &Part,
     ) -> Result<Prepared, PrepareError> {
-        self.admit(job, user, part, |card, devices| card.prepare(job, devices))
+        let outcome = self.admit(job, user, part, |card, devices| card.prepare(job, devices));
+        self.remember_faults();
+        outcome
     }
 
     /// Books a job that is already running. Real cards are left exactly as they are.
@@ -171,6 +241,18 @@ impl Node {
         })
     }
 
+    /// Holds the job to its memory as firmly as can be, and says how for each of its devices.
+    ///
+    /// It may be repeated, and must be after [`Self::adopt`] if the release is to lift the limits.
+    pub fn limit_memory(&mut self, job: JobId, cgroup: Option<&Path>) -> Vec<Enforcement> {
+        let (Some(tenant), Ok(driver)) = (self.book.tenants().get(&job), &mut self.driver) else {
+            return Vec::new();
+        };
+        let limits = self.limits.entry(job).or_default();
+        let enforce = |device| limits.enforce(driver.as_mut(), device, cgroup);
+        tenant.part.devices.iter().map(enforce).collect()
+    }
+
     /// Names the subreaper from which all of the job's processes descend.
     pub fn set_root_process(&mut self, job: JobId, pid: u32) {
         if self.book.tenants().contains_key(&job) {
@@ -181,15 +263,54 @@ impl Node {
 
     /// Frees what the job held. Its instances stay, idle, until their room is needed.
     pub fn release(&mut self, job: JobId) {
-        // What is still on the card now is known to be the job's, and so to be on its way out.
-        self.visit_each(self.gpus_held_by(job), |card| card.glance());
+        self.visit_each(self.gpus_held_by(job), |card| {
+            // A fault often ends a job before the next look would find it.
+            card.read_health();
+            card.report_troubles();
+            // What is still on the card now is known to be the job's, and so to be on its way out.
+            card.glance();
+            card.card.forget(job);
+        });
+        if let (Some(limits), Ok(driver)) = (self.limits.remove(&job), &mut self.driver) {
+            limits.lift(driver.as_mut());
+        }
         self.book.release(job);
         self.roots.remove(&job);
+        self.peaks.remove(&job);
+        self.remember_faults();
     }
 
     /// Changes a card's mode, whatever the settings allow.
     pub fn set_mig_mode(&mut self, gpu: usize, on: bool) -> Result<(), PrepareError> {
-        self.visit(gpu)?.order_mode(on)
+        let outcome = self.visit(gpu)?.order_mode(on);
+        self.remember_faults();
+        outcome
+    }
+
+    fn recall_faults(&mut self, path: &Path) -> FaultFile {
+        let uuids = || self.book.spec().gpus.iter().map(|gpu| gpu.uuid.as_str());
+        let file = FaultFile::open(path, self.host.boot_id(), uuids());
+        for (uuid, card) in uuids().zip(&mut self.cards) {
+            file.faults_of(uuid).iter().for_each(|fault| card.add_fault(fault.clone()));
+        }
+        file
+    }
+
+    /// What cannot be written now is tried again at the next look.
+    fn remember_faults(&mut self) {
+        if let Err(error) = self.save_faults() {
+            tracing::warn!("a restart would forget GPU faults: {error}");
+        }
+    }
+
+    fn save_faults(&mut self) -> Result<(), PrepareError> {
+        let Some(file) = &mut self.fault_file else { return Ok(()) };
+        let cards = self.book.spec().gpus.iter().zip(&self.cards);
+        let saved = file.save(cards.map(|(gpu, card)| (gpu.uuid.as_str(), card.faults.as_slice())));
+        saved.map_err(|error| PrepareError::NotSaved {
+            path: file.path.clone(),
+            why: error.to_string(),
+        })
     }
 
     fn admit(
@@ -220,11 +341,15 @@ impl Node {
         let uuids: Vec<String> = part.devices.iter().map(uuid).collect();
         let is_numbered = |card: &&Card| spec.is_virtual || card.keeps_its_cuda_number();
         let numbered = self.cards.iter().take_while(is_numbered).count();
-        let environment = environment::for_job(spec, part, &uuids, numbered);
+        let is_confined = self.settings.confines_devices && !spec.is_virtual;
+        let view = if is_confined { View::Confined } else { View::Open { numbered } };
+        let visible_as = environment::visible_as(part, &uuids, view);
+        let environment = environment::for_job(spec, part, &uuids, &visible_as);
         let cores = if spec.is_virtual { BTreeSet::new() } else { part.cores_to_run_on(spec) };
         let access = part.devices.iter().filter_map(|device| self.cards[device.gpu].access(device));
         Prepared {
             uuids,
+            visible_as,
             environment,
             cores: cores.into_iter().collect(),
             access: access.collect(),
@@ -247,6 +372,7 @@ impl Node {
             book: &self.book.gpus()[gpu],
             roots: &self.roots,
             host: &self.host,
+            settings: &self.settings,
             newcomer: None,
         })
     }

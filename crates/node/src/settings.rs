@@ -1,8 +1,19 @@
 //! What an administrator may choose about a node.
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use crate::XidAction;
+
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Settings {
     pub switch_mig_mode: MigSwitching,
+    /// Overrides of the default table, in which an unlisted Xid is only logged.
+    pub xids: BTreeMap<u32, XidAction>,
+    /// Where faults are kept across restarts. Virtual nodes have none, and leave it alone.
+    pub fault_file: Option<PathBuf>,
+    /// Whether a job can open only its own cards, so that CUDA numbers those from 0.
+    pub confines_devices: bool,
 }
 
 /// On which GPUs Berth may change MIG mode when a job needs it.

@@ -141,6 +141,14 @@ impl GpuBook {
                 taken: 0,
             });
         }
+        for &(slot, _) in &self.status.failed_slots {
+            if room.busy.iter().all(|busy| busy.slot != slot) {
+                // The instance may be gone, and then uses up no profile's count.
+                let seen = self.status.instances.iter().find(|seen| seen.slot == slot);
+                let profile_id = seen.map_or(u32::MAX, |seen| seen.profile_id);
+                room.busy.push(BusyInstance { profile_id, slot, open_to: None, taken: 0 });
+            }
+        }
         for held in &self.holdings {
             let Some(place) = held.device.mig_place() else { continue };
             match room.busy.iter_mut().find(|instance| instance.slot == place.gi) {

@@ -156,7 +156,8 @@ impl Shortage {
                         u32::from(mig.geometry.units()).saturating_sub(blocked.count_ones());
                     let is_enough = free_slices >= gi.slices
                         && gi.slots.first().is_some_and(|slot| free_units >= slot.size.into());
-                    if !has_place && is_enough {
+                    let is_broken = is_idle && !status.failed_slots.is_empty();
+                    if !has_place && is_enough && !is_broken {
                         return Some(Self::Fragmented {
                             wanted: ask.shape.clone(),
                             gpu: label(),
@@ -177,7 +178,8 @@ impl Shortage {
 
     fn outside_cause(book: &GpuBook, wants_mig: bool, label: impl Fn() -> String) -> Option<Self> {
         let status = book.status();
-        if let Some(why) = book.outage() {
+        let failed_slot = status.failed_slots.first().map(|(_, why)| why.as_str());
+        if let Some(why) = book.outage().or(failed_slot) {
             return Some(Self::OutOfService { gpu: label(), why: why.to_owned() });
         }
         let in_wrong_mode = status.mig_mode.is_on() != wants_mig;

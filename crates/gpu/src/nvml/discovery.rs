@@ -8,18 +8,20 @@ use super::links::{self, End, NvLinks};
 use super::mig::Catalogue;
 use super::raw::{Device, Optional, PciAddress, Session};
 use super::usage;
-use crate::{Card, Discovery, DriverError};
+use crate::{Card, Discovery, DriverError, Event};
 
 /// One of Berth's GPU indices, with the last that was learnt about the card there.
 ///
 /// Cards are found by PCI address, since NVML's own indices shift when one disappears.
 pub struct Seat {
     /// An error if the card has never answered.
-    address: Result<PciAddress, DriverError>,
+    pub address: Result<PciAddress, DriverError>,
     spec: GpuSpec,
     minor: Option<u32>,
     nvlinks: NvLinks,
     pub catalogue: Catalogue,
+    /// Read from the driver, but not yet handed on.
+    pub events: Vec<Event>,
 }
 
 impl Seat {
@@ -33,7 +35,7 @@ impl Seat {
             near_cores: Vec::new(),
         };
         let (nvlinks, catalogue) = Default::default();
-        Self { address, spec, minor: None, nvlinks, catalogue }
+        Self { address, spec, minor: None, nvlinks, catalogue, events: Vec::new() }
     }
 
     pub fn device<'a>(&self, session: Session<'a>) -> Result<Device<'a>, DriverError> {

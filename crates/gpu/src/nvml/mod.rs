@@ -1,11 +1,14 @@
 //! The real driver: NVIDIA's management library (NVML), loaded at run time.
 
 mod discovery;
+mod health;
 mod links;
 mod mig;
 mod raw;
 mod usage;
 
+use std::ffi::CString;
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use berth_core::inventory::MigMode;
@@ -14,8 +17,13 @@ use berth_core::units::Mib;
 
 use self::discovery::Seat;
 use self::mig::Catalogue;
-use self::raw::{Device, Library};
-use crate::{ComputeInstance, Discovery, Driver, DriverError, GpuInstance, GpuProcess};
+use self::raw::{Device, Library, Optional};
+use crate::{
+    ComputeInstance, Discovery, Driver, DriverError, Event, GpuInstance, GpuProcess, Health,
+};
+
+/// A card can raise errors faster than they are read. The rest wait for the next look.
+const EVENTS_AT_ONCE: usize = 256;
 
 /// This machine's NVIDIA GPUs.
 ///
@@ -52,11 +60,46 @@ impl Nvml {
     fn device(&mut self, gpu: usize) -> Result<Device<'_>, DriverError> {
         Ok(self.card(gpu)?.0)
     }
+
+    /// Moves what the driver has queued to the card's seat, where it outlives the queue.
+    fn collect_events(&mut self, gpu: usize) {
+        if let Some(Seat { address: Ok(address), events, .. }) = self.seats.get_mut(gpu) {
+            let queued = std::iter::from_fn(|| self.library.next_event(*address));
+            events.extend(queued.take(EVENTS_AT_ONCE).filter_map(health::event));
+        }
+    }
+
+    fn listen(&mut self, gpu: usize) {
+        if let Some(Seat { address: Ok(address), .. }) = self.seats.get(gpu)
+            && let Err(failure) = self.library.listen(*address)
+        {
+            tracing::debug!(gpu, ?failure, "cannot listen for the GPU's errors");
+        }
+    }
+
+    /// Listening holds a card open, and may not survive its reset.
+    fn stop_listening(&mut self, gpu: usize) {
+        self.collect_events(gpu);
+        if let Some(Seat { address: Ok(address), .. }) = self.seats.get(gpu) {
+            self.library.stop_listening(*address);
+        }
+    }
+
+    fn request_mode(&mut self, gpu: usize, on: bool) -> Result<(), DriverError> {
+        let (device, catalogue) = self.card(gpu)?;
+        if !on {
+            // The last chance to read it. A card that will not say can still be switched off.
+            catalogue.geometry(device).ok();
+        }
+        mig::request_mode(device, on)
+    }
 }
 
 impl Driver for Nvml {
     fn discover(&mut self) -> Result<Discovery, DriverError> {
-        discovery::discover(self.library.open()?, &mut self.seats)
+        let found = discovery::discover(self.library.open()?, &mut self.seats)?;
+        (0..self.seats.len()).for_each(|gpu| self.listen(gpu));
+        Ok(found)
     }
 
     fn mig_mode(&mut self, gpu: usize) -> Result<MigMode, DriverError> {
@@ -64,12 +107,11 @@ impl Driver for Nvml {
     }
 
     fn set_mig_mode(&mut self, gpu: usize, on: bool) -> Result<(), DriverError> {
-        let (device, catalogue) = self.card(gpu)?;
-        if !on {
-            // The last chance to read it. A card that will not say can still be switched off.
-            catalogue.geometry(device).ok();
-        }
-        mig::request_mode(device, on)?;
+        (0..self.seats.len()).filter(|&other| other != gpu).for_each(|other| self.listen(other));
+        self.stop_listening(gpu);
+        let outcome = self.request_mode(gpu, on);
+        self.listen(gpu);
+        outcome?;
         // The switch may have reset the card, so find it again.
         if self.mig_mode(gpu)?.is_on() == on { Ok(()) } else { Err(DriverError::ResetRequired) }
     }
@@ -126,6 +168,33 @@ impl Driver for Nvml {
     }
 
     fn let_go(&mut self) {
+        (0..self.seats.len()).for_each(|gpu| self.stop_listening(gpu));
         self.library.close();
+    }
+
+    fn minor(&mut self, gpu: usize) -> Result<Option<u32>, DriverError> {
+        Ok(self.device(gpu)?.minor().optional()?)
+    }
+
+    fn take_events(&mut self, gpu: usize) -> Vec<Event> {
+        self.collect_events(gpu);
+        self.listen(gpu);
+        self.seats.get_mut(gpu).map(|seat| std::mem::take(&mut seat.events)).unwrap_or_default()
+    }
+
+    fn health(&mut self, gpu: usize) -> Result<Health, DriverError> {
+        health::read(self.device(gpu)?)
+    }
+
+    fn limit_memory(
+        &mut self,
+        gpu: usize,
+        cgroup: &Path,
+        limit: Option<Mib>,
+    ) -> Result<(), DriverError> {
+        let cgroup = CString::new(cgroup.as_os_str().as_bytes()).map_err(|error| {
+            DriverError::Other { call: "naming a cgroup", message: error.to_string() }
+        })?;
+        Ok(self.device(gpu)?.limit_memory(&cgroup, limit.map(Mib::bytes))?)
     }
 }

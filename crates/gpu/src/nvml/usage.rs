@@ -9,7 +9,7 @@ use crate::{DriverError, GpuProcess};
 
 /// NVML sets every bit of a value that it does not have.
 const UNKNOWN_BYTES: u64 = u64::MAX;
-const NO_INSTANCE: u32 = u32::MAX;
+pub const NO_INSTANCE: u32 = u32::MAX;
 
 /// Rounded so that the room left is never overstated.
 pub struct Memory {

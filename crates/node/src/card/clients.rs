@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use berth_core::ids::JobId;
 use berth_core::inventory::ForeignProcess;
 use berth_core::ledger::Holding;
 use berth_core::units::Mib;
@@ -24,7 +25,8 @@ pub(super) struct Client {
 
 #[derive(Debug)]
 enum Standing {
-    Ours,
+    /// With its job, where its descent proves that.
+    Ours(Option<JobId>),
     /// It may belong to a job whose root process is not known yet.
     InDoubt,
     /// It was ours until its job ended.
@@ -38,6 +40,13 @@ impl Client {
     pub fn as_foreign(&self) -> Option<&ForeignProcess> {
         match &self.standing {
             Standing::Foreign(process) => Some(process),
+            _ => None,
+        }
+    }
+
+    pub fn job(&self) -> Option<JobId> {
+        match self.standing {
+            Standing::Ours(job) => job,
             _ => None,
         }
     }
@@ -89,8 +98,9 @@ impl Visit<'_> {
 
     fn judge(&self, process: &GpuProcess) -> Standing {
         let lineage = self.host.lineage(process.pid);
-        if self.roots.values().any(|root| lineage.contains(root)) {
-            return Standing::Ours;
+        let rooted_at = |pid| self.roots.iter().find(|(_, root)| *root == pid);
+        if let Some((&job, _)) = lineage.iter().find_map(rooted_at) {
+            return Standing::Ours(Some(job));
         }
         let earlier = self.card.clients.iter().find(|client| client.process.pid == process.pid);
         let holders = || self.residents().filter(|held| self.covers(held, process));
@@ -106,15 +116,15 @@ impl Visit<'_> {
             }
             Some(Standing::Leaving { .. }) => self.foreign(process),
             // Seen from a PID namespace, the driver's pids may name nothing at all.
-            _ if lineage.is_empty() && holders().next().is_some() => Standing::Ours,
-            Some(Standing::Ours) => Standing::Leaving { since: self.now() },
+            _ if lineage.is_empty() && holders().next().is_some() => Standing::Ours(None),
+            Some(Standing::Ours(_)) => Standing::Leaving { since: self.now() },
             _ if holders().any(|held| !self.roots.contains_key(&held.job)) => Standing::InDoubt,
             _ => self.foreign(process),
         }
     }
 
     /// Whether `process` runs where the holder's own would.
-    fn covers(&self, held: &Holding, process: &GpuProcess) -> bool {
+    pub(super) fn covers(&self, held: &Holding, process: &GpuProcess) -> bool {
         let (Some(place), Some((gi_id, _))) = (held.device.mig_place(), process.instance) else {
             return true;
         };

@@ -2,9 +2,11 @@
 
 mod carve;
 mod clients;
+mod health;
 mod mode;
 mod prepare;
 mod watch;
+mod watchdog;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -19,8 +21,11 @@ use berth_core::units::Mib;
 use berth_gpu::{ComputeInstance, Driver, DriverError, GpuInstance};
 
 use self::clients::Client;
+use self::health::Health;
+use self::watchdog::Watchdog;
+use crate::faults::Fault;
 use crate::lock::GpuLock;
-use crate::{Access, Host, PrepareError};
+use crate::{Access, Host, Incident, PrepareError, Settings};
 
 /// How long to leave alone what refused for no reason that can be seen.
 const LONG_PAUSE: Duration = Duration::from_secs(60);
@@ -56,6 +61,12 @@ pub(crate) struct Card {
     /// A failure to prepare that nothing else in the status explains.
     setback: Option<Passing<String>>,
     setbacks_in_a_row: u32,
+
+    pub faults: Vec<Fault>,
+    health: Health,
+    watchdog: Watchdog,
+    /// Not yet handed to the node's owner.
+    pub incidents: Vec<Incident>,
 }
 
 /// A trouble that is forgotten after a while, so that the card gets another chance.
@@ -73,6 +84,7 @@ pub(crate) struct Visit<'a> {
     pub book: &'a GpuBook,
     pub roots: &'a BTreeMap<JobId, u32>,
     pub host: &'a Host,
+    pub settings: &'a Settings,
     /// A job that is booked but not started, and so can own no process.
     pub newcomer: Option<JobId>,
 }
@@ -107,8 +119,18 @@ impl Card {
             instances: self.instances.iter().map(seen).collect(),
             foreign_processes,
             foreign_memory: listed_memory + self.unlisted_memory,
-            fault: self.outage().or_else(|| Some(self.setback.as_ref()?.what.clone())),
+            fault: self
+                .outage()
+                .or_else(|| self.fault())
+                .or_else(|| Some(self.setback.as_ref()?.what.clone())),
+            failed_slots: self.failed_slots(),
         }
+    }
+
+    /// The same job may run here again, and then starts with a clean record.
+    pub fn forget(&mut self, job: JobId) {
+        self.health.stopped.remove(&job);
+        self.watchdog.forget(job);
     }
 
     /// CUDA skips a lost card and may skip a partitioned one, which renumbers those after it.

@@ -3,7 +3,7 @@
 use berth_core::allocation::{Device, Grant, MigPlace};
 use berth_core::ids::JobId;
 use berth_core::inventory::GpuStatus;
-use berth_core::mig::MigGeometry;
+use berth_core::mig::{MigGeometry, Slot};
 use berth_core::room::{GpuRoom, MigRoom};
 use berth_gpu::DriverError;
 
@@ -62,7 +62,11 @@ impl Visit<'_> {
 
     fn obstacle(&self, status: &GpuStatus, device: &Device) -> PrepareError {
         let gpu = self.gpu;
-        if let Some(why) = status.fault.clone() {
+        let is_in_the_way = |(slot, _): &&(Slot, String)| {
+            device.mig_place().is_none_or(|place| place.gi.overlaps(*slot))
+        };
+        let failed_slot = status.failed_slots.iter().find(is_in_the_way).map(|(_, why)| why);
+        if let Some(why) = status.fault.as_ref().or(failed_slot).cloned() {
             return PrepareError::OutOfService { gpu, why };
         }
         let on = device.mig_place().is_some();

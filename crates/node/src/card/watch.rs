@@ -19,19 +19,28 @@ impl Visit<'_> {
         card.switch_failure.take_if(|failure| failure.until <= now);
         card.setback.take_if(|setback| setback.until <= now);
         card.locked_out = card.lock.as_mut().and_then(|lock| lock.hold().err());
-        self.reread();
+        self.read_health();
+        if self.reread() {
+            self.check_limits();
+        }
+        self.report_troubles();
     }
 
-    /// Reads everything, and leaves any failure to the status.
-    pub(super) fn reread(&mut self) {
-        if self.card.undiscovered.is_none() {
-            let outcome = self.read_use().and_then(|()| self.read_geometry());
-            self.note(outcome);
+    /// Reads everything, and says whether that worked. Any failure is left to the status.
+    pub(super) fn reread(&mut self) -> bool {
+        if self.card.undiscovered.is_some() {
+            return false;
         }
+        let outcome = self.read_use().and_then(|()| self.read_geometry());
+        let is_read = outcome.is_ok();
+        self.note(outcome);
+        is_read
     }
 
     /// Reads all that others can change, before acting on it.
     pub(super) fn inspect(&mut self) -> Result<(), PrepareError> {
+        self.read_health();
+        self.report_troubles();
         if let Some(why) = self.card.outage() {
             return Err(PrepareError::OutOfService { gpu: self.gpu, why });
         }
@@ -64,13 +73,14 @@ impl Visit<'_> {
             Some(false) => MigMode::PendingOff,
             None => mode,
         };
+        self.card.minor = self.driver.minor(self.gpu)?;
         self.card.instances =
             if mode.is_on() { self.driver.instances(self.gpu)? } else { Vec::new() };
         self.read_clients()?;
         self.read_unlisted_memory()
     }
 
-    fn note(&mut self, outcome: Result<(), DriverError>) {
+    pub(super) fn note(&mut self, outcome: Result<(), DriverError>) {
         let card = &mut *self.card;
         match outcome {
             Ok(()) => (card.unreadable, card.spare_reads) = (None, SPARE_READS),

@@ -92,7 +92,11 @@ impl Bench {
     }
 
     pub fn node(&self, switch_mig_mode: MigSwitching) -> Node {
-        Node::with_driver(self.host(), Box::new(self.clone()), &Settings { switch_mig_mode })
+        Node::with_driver(
+            self.host(),
+            Box::new(self.clone()),
+            &Settings { switch_mig_mode, ..Settings::default() },
+        )
     }
 
     /// Shows a process in procfs.

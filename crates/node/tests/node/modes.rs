@@ -12,7 +12,10 @@ use crate::rig::Rig;
 fn real_cards_change_mode_only_where_the_settings_allow() {
     let mut rig = Rig::new(Bench::new("a100-40gb:2").node(MigSwitching::Default));
     assert!(rig.queue.check("--mig 1").unwrap_err().to_string().contains("berth mig enable 0"));
-    rig.node.reconfigure(&Settings { switch_mig_mode: MigSwitching::Only(vec![1]) });
+    rig.node.reconfigure(&Settings {
+        switch_mig_mode: MigSwitching::Only(vec![1]),
+        ..Settings::default()
+    });
     rig.settle();
     let job = rig.start("--mig 1");
     assert_eq!((rig.queue.gpus(job), rig.status().mig_mode), (vec![1], MigMode::Off));
@@ -22,7 +25,7 @@ fn real_cards_change_mode_only_where_the_settings_allow() {
 fn the_node_refuses_a_change_that_was_forbidden_after_the_plan() {
     let mut rig = Rig::on_virtual("a100-40gb");
     let job = rig.queue.submit("--mig 1");
-    rig.node.reconfigure(&Settings { switch_mig_mode: MigSwitching::Never });
+    rig.node.reconfigure(&Settings { switch_mig_mode: MigSwitching::Never, ..Settings::default() });
     let refusal = rig.node.prepare(job, ANN, rig.queue.part(job)).unwrap_err();
     assert_eq!(refusal.to_string(), "GPU 0 cannot turn MIG on: switch_mig_mode does not allow it");
 }

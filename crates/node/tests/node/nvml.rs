@@ -16,7 +16,7 @@ const STRANGER: u32 = 5_000_000;
 fn install(machine: Machine) -> (FakeNvml, Rig) {
     let fake = FakeNvml::install(machine);
     let driver = Box::new(Nvml::load_from(&fake.library()).unwrap());
-    let settings = Settings { switch_mig_mode: MigSwitching::All };
+    let settings = Settings { switch_mig_mode: MigSwitching::All, ..Settings::default() };
     let host = Host { clock, ..Host::this() };
     (fake, Rig::new(Node::with_driver(host, driver, &settings)))
 }

@@ -26,9 +26,12 @@ macro_rules! query {
 }
 
 mod device;
+mod health;
 mod instance;
+mod limits;
 mod status;
 
+use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_char};
 use std::path::Path;
 use std::ptr::NonNull;
@@ -36,6 +39,7 @@ use std::ptr::NonNull;
 use nvml_wrapper_sys::bindings as sys;
 
 pub use self::device::{Clients, Device, PciAddress};
+use self::health::EventSet;
 pub use self::instance::{Ci, Gi, Identity, small};
 pub use self::status::{Failure, Optional};
 use crate::DriverError;
@@ -48,6 +52,8 @@ type TextBuffer = [c_char; sys::NVML_DEVICE_NAME_V2_BUFFER_SIZE as usize];
 pub struct Library {
     functions: Box<sys::NvmlLib>,
     is_open: bool,
+    /// One for each card, since a lost card fails every wait on its set.
+    event_sets: BTreeMap<PciAddress, EventSet>,
 }
 
 impl Library {
@@ -58,7 +64,7 @@ impl Library {
         if functions.nvmlInit_v2.is_err() {
             return Err(DriverError::Absent(format!("{} is not NVML", path.display())));
         }
-        Ok(Self { functions: Box::new(functions), is_open: false })
+        Ok(Self { functions: Box::new(functions), is_open: false, event_sets: BTreeMap::new() })
     }
 
     /// Initialises NVML unless that is done.
@@ -72,9 +78,31 @@ impl Library {
         Ok(session)
     }
 
+    /// Has the driver queue a card's events, unless it does already.
+    pub fn listen(&mut self, address: PciAddress) -> Result<()> {
+        if !self.event_sets.contains_key(&address) {
+            let set = EventSet::on(self.open()?.device_at(address)?)?;
+            self.event_sets.insert(address, set);
+        }
+        Ok(())
+    }
+
+    /// A queue that fails is dropped, so that [`Self::listen`] makes a new one.
+    pub fn next_event(&mut self, address: PciAddress) -> Option<sys::nvmlEventData_t> {
+        let next = self.event_sets.get(&address)?.next(Session(&self.functions));
+        next.inspect_err(|_| self.stop_listening(address)).ok()?
+    }
+
+    pub fn stop_listening(&mut self, address: PciAddress) {
+        if let Some(set) = self.event_sets.remove(&address) {
+            set.free(Session(&self.functions));
+        }
+    }
+
     pub fn close(&mut self) {
         if std::mem::take(&mut self.is_open) {
             let session = Session(&self.functions);
+            std::mem::take(&mut self.event_sets).into_values().for_each(|set| set.free(session));
             // SAFETY: `&mut self` proves that no handle is left.
             if let Err(failure) = unsafe { call!(session, nvmlShutdown()) } {
                 tracing::warn!("could not close NVML: {}", DriverError::from(failure));
