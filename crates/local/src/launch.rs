@@ -40,10 +40,12 @@ pub(crate) fn assignment(launch: Launch, nodes: Vec<(String, Prepared)>) -> Assi
         Task {
             environment: variables.map(|(name, value)| (name, OsText::from(value))).collect(),
             cores: prepared.cores,
+            ..Task::default()
         }
     };
     Assignment {
         name: run_name(booking.run),
+        owner: None,
         program: match submission.script {
             Some(text) => Program::Script {
                 text,

@@ -5,12 +5,15 @@
 use std::time::{Duration, SystemTime};
 
 use berth_api::OsText;
+use berth_confine::Group;
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Assignment {
     /// Names this run's files. No two runs share one.
     pub name: String,
+    /// The uid to run as, unless it is the server's own.
+    pub owner: Option<u32>,
     pub program: Program,
     pub directory: OsText,
     pub umask: u32,
@@ -41,6 +44,10 @@ pub struct Task {
     pub environment: Vec<(String, OsText)>,
     /// The cores to run on; any, if empty.
     pub cores: Vec<u32>,
+    /// The task and its `exec` sessions join it. The supervisor stays outside.
+    pub group: Group,
+    /// Words put before every command, such as a container runtime. They run as the owner.
+    pub wrapper: Vec<OsText>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -69,12 +76,15 @@ pub struct Ending {
     pub cause: Option<Cause>,
     /// Milliseconds since the Unix epoch.
     pub at_ms: i64,
+    /// Whether the kernel killed any of its processes for want of host memory.
+    #[serde(default)]
+    pub out_of_memory: bool,
 }
 
 impl Ending {
     pub(super) fn now(status: Status, cause: Option<Cause>) -> Self {
         let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        Self { status, cause, at_ms: since_epoch.as_millis() as i64 }
+        Self { status, cause, at_ms: since_epoch.as_millis() as i64, out_of_memory: false }
     }
 
     /// What `berth run` returns.

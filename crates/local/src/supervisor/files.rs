@@ -44,9 +44,9 @@ impl RunFiles {
         if name.is_empty() || name.contains('/') {
             return Err(io::Error::new(ErrorKind::InvalidInput, format!("bad run name {name:?}")));
         }
-        let [socket, script, record] = [".sock", ".script", RECORD_SUFFIX]
-            .map(|suffix| directory.join(format!("{name}{suffix}")));
-        Ok(Self { socket, script, record })
+        let [socket, record] =
+            [".sock", RECORD_SUFFIX].map(|suffix| directory.join(format!("{name}{suffix}")));
+        Ok(Self { socket, script: script_path(directory, name), record })
     }
 
     pub fn create_record(&self) -> io::Result<File> {
@@ -76,6 +76,10 @@ impl RunFiles {
         }
         Ok(())
     }
+}
+
+pub fn script_path(directory: &Path, name: &str) -> PathBuf {
+    directory.join(format!("{name}.script"))
 }
 
 pub fn create_private(path: &Path, contents: &[u8]) -> io::Result<File> {

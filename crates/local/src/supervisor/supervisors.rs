@@ -7,7 +7,7 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use super::files::{RECORD_SUFFIX, RunFiles, create_private, unless_missing};
+use super::files::{RECORD_SUFFIX, RunFiles, create_private, script_path, unless_missing};
 use super::handle::{self, Found, Handle, Watch};
 use super::spawner::{Commission, Spawner};
 use super::{Assignment, packet};
@@ -67,6 +67,11 @@ impl Supervisors {
             Found::NeverStarted if self.rebooted.get() => Found::Lost,
             found => found,
         })
+    }
+
+    /// Where a run's script is while it runs.
+    pub fn script_path(&self, name: &str) -> PathBuf {
+        script_path(&self.directory, name)
     }
 
     /// The runs that have not been forgotten, in order.

@@ -105,6 +105,7 @@ pub fn supervisors(directory: &Path) -> Supervisors {
 pub fn job(directory: &Path, name: &str, script: &str) -> Assignment {
     Assignment {
         name: name.into(),
+        owner: None,
         program: command(&["sh", "-c", script]),
         directory: directory.to_owned().into(),
         umask: 0o027,
@@ -128,7 +129,7 @@ pub fn exec(words: &[&str], task: usize, terminal: bool) -> Session {
 /// Tasks that know their number as `$RANK`.
 pub fn ranks(count: usize) -> Vec<Task> {
     let environment = |rank: usize| vec![("RANK".into(), rank.to_string().into())];
-    (0..count).map(|rank| Task { environment: environment(rank), cores: Vec::new() }).collect()
+    (0..count).map(|rank| Task { environment: environment(rank), ..Task::default() }).collect()
 }
 
 fn block_on<T>(future: impl Future<Output = T>) -> T {
