@@ -9,16 +9,20 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::processes::Mark;
+use super::spares::Spares;
 use super::{Ending, packet};
 
 pub const RECORD_SUFFIX: &str = ".record";
 /// A record is JSON padded with spaces, and blank until the run begins. It takes its room at
 /// once, so a full disk cannot lose the ending, and is one page, so a kill cannot tear a write.
 const RECORD_SIZE: usize = 4096;
+pub const BLANK: [u8; RECORD_SIZE] = [b' '; RECORD_SIZE];
 
 /// Read by servers newer than the supervisor that wrote it, so it only grows.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Record {
+    /// The file is used again, and after a power cut may still hold an earlier run's record.
+    pub name: Option<String>,
     pub supervisor: Option<u32>,
     pub mark: Option<Mark>,
     pub ending: Option<Ending>,
@@ -36,7 +40,8 @@ impl Record {
 pub struct RunFiles {
     pub socket: PathBuf,
     pub script: PathBuf,
-    record: PathBuf,
+    pub record: PathBuf,
+    name: String,
 }
 
 impl RunFiles {
@@ -46,11 +51,11 @@ impl RunFiles {
         }
         let [socket, record] =
             [".sock", RECORD_SUFFIX].map(|suffix| directory.join(format!("{name}{suffix}")));
-        Ok(Self { socket, script: script_path(directory, name), record })
+        Ok(Self { socket, script: script_path(directory, name), record, name: name.to_owned() })
     }
 
-    pub fn create_record(&self) -> io::Result<File> {
-        create_private(&self.record, &[b' '; RECORD_SIZE])
+    pub fn create_record(&self, spares: &mut Spares) -> io::Result<File> {
+        spares.reuse(&self.record).map_or_else(|| create_private(&self.record, &BLANK), Ok)
     }
 
     /// Gives nothing if the run has not begun.
@@ -58,7 +63,9 @@ impl RunFiles {
         let page = unless_missing(fs::read(&self.record))?.unwrap_or_default();
         let json = page.trim_ascii();
         // A record mangled by a power cut says only that the run may have begun.
-        Ok((!json.is_empty()).then(|| serde_json::from_slice(json).unwrap_or_default()))
+        let parsed = || serde_json::from_slice(json).ok();
+        let is_ours = |record: &Record| record.name.as_ref().is_none_or(|name| *name == self.name);
+        Ok((!json.is_empty()).then(|| parsed().filter(is_ours).unwrap_or_default()))
     }
 
     /// Gives nothing if the run has no supervisor and will not get one.
@@ -69,10 +76,12 @@ impl RunFiles {
         }
     }
 
-    pub fn remove(&self) -> io::Result<()> {
+    pub fn remove(&self, spares: &mut Spares) -> io::Result<()> {
+        unless_missing(fs::remove_file(&self.socket))?;
+        unless_missing(fs::remove_file(&self.script))?;
         // Runs are listed by their records, so that goes last.
-        for path in [&self.socket, &self.script, &self.record] {
-            unless_missing(fs::remove_file(path))?;
+        if !spares.keep(self) {
+            unless_missing(fs::remove_file(&self.record))?;
         }
         Ok(())
     }

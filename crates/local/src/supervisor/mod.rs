@@ -16,6 +16,7 @@ mod handle;
 mod job;
 mod packet;
 mod processes;
+mod spares;
 mod spawner;
 mod supervisors;
 

@@ -7,6 +7,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use berth_api::socket::with_short_path;
+use rustix::fs::{Mode, fchmod};
 use rustix::io::retry_on_intr;
 use rustix::net::{
     self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
@@ -43,6 +44,8 @@ pub struct Packet {
 
 pub fn listen(path: &Path) -> io::Result<OwnedFd> {
     let socket = socket()?;
+    // The file takes this mode, so only the server can give orders whatever its umask.
+    fchmod(&socket, Mode::RUSR | Mode::WUSR)?;
     with_short_path(path, |path| Ok(net::bind(&socket, &SocketAddrUnix::new(path)?)?))?;
     net::listen(&socket, libc::SOMAXCONN)?;
     Ok(socket)

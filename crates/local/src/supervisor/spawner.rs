@@ -18,7 +18,7 @@ use std::time::Duration;
 use berth_api::OsText;
 use nix::sys::signal::SigSet;
 use nix::unistd::{ForkResult, fork};
-use rustix::fs::{MemfdFlags, memfd_create};
+use rustix::fs::{MemfdFlags, Mode, fchmod, memfd_create};
 use rustix::net::sockopt::{Timeout, set_socket_timeout};
 use rustix::stdio::{dup2_stdin, stdin, stdout};
 
@@ -44,6 +44,8 @@ impl Commission {
         script: &Path,
     ) -> io::Result<Self> {
         let terms = File::from(memfd_create(c"assignment", MemfdFlags::CLOEXEC)?);
+        // It starts open to all, and holds the job's environment.
+        fchmod(&terms, Mode::RUSR)?;
         let json = serde_json::to_vec(&(assignment, OsText::from(script.to_owned())))?;
         terms.write_all_at(&json, 0)?;
         Ok(Self { listener, record, terms })
@@ -62,7 +64,10 @@ impl Commission {
 
     /// Ends the run, so that the server does not try it again and again.
     pub fn decline(self, error: &io::Error) {
-        let status = Status::not_started(format!("cannot start the job's supervisor: {error}"));
+        self.end(Status::not_started(format!("cannot start the job's supervisor: {error}")));
+    }
+
+    pub fn end(self, status: Status) {
         let record = Record { ending: Some(Ending::now(status, None)), ..Record::default() };
         let _ = record.write(&self.record);
     }

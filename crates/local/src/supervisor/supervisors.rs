@@ -2,13 +2,14 @@
 
 use std::cell::{Cell, RefCell};
 use std::ffi::OsString;
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use super::files::{RECORD_SUFFIX, RunFiles, create_private, script_path, unless_missing};
 use super::handle::{self, Found, Handle, Watch};
+use super::spares::Spares;
 use super::spawner::{Commission, Spawner};
 use super::{Assignment, packet};
 
@@ -19,6 +20,7 @@ const BOOT_FILE: &str = "boot";
 pub struct Supervisors {
     directory: PathBuf,
     spawner: RefCell<Spawner>,
+    spares: RefCell<Spares>,
     /// Records are not synced, so one that is blank after a reboot proves nothing. This holds
     /// until the first start, by when the server has settled the runs of the earlier boot.
     rebooted: Cell<bool>,
@@ -30,8 +32,18 @@ impl Supervisors {
     pub fn new(directory: PathBuf, spawner_arguments: Vec<OsString>) -> io::Result<Self> {
         let directory = std::path::absolute(directory)?;
         DirBuilder::new().recursive(true).mode(0o700).create(&directory)?;
+        if rustix::process::geteuid().is_root() {
+            // Other users' jobs reach their scripts through it. Each file guards itself.
+            fs::set_permissions(&directory, Permissions::from_mode(0o711))?;
+        }
+        let spares = RefCell::new(Spares::new(&directory)?);
         let rebooted = Cell::new(has_rebooted(&directory)?);
-        Ok(Self { directory, spawner: RefCell::new(Spawner::start(spawner_arguments)?), rebooted })
+        Ok(Self {
+            directory,
+            spawner: RefCell::new(Spawner::start(spawner_arguments)?),
+            spares,
+            rebooted,
+        })
     }
 
     /// After an error the job has not started and will not. A name can be used again only if its
@@ -43,14 +55,15 @@ impl Supervisors {
             boot.write_all(&fs::read(BOOT_ID)?)?;
             self.rebooted.set(false);
         }
-        let record = match files.create_record() {
+        let spares = &mut self.spares.borrow_mut();
+        let record = match files.create_record(spares) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                 if files.connect()?.is_some() || files.read_record()?.is_some() {
                     let message = format!("run {} has been started before", assignment.name);
                     return Err(io::Error::new(ErrorKind::AlreadyExists, message));
                 }
-                files.remove()?;
-                files.create_record()?
+                files.remove(spares)?;
+                files.create_record(spares)?
             }
             result => result?,
         };
@@ -87,7 +100,7 @@ impl Supervisors {
 
     /// Deletes a run's files. Store its ending durably first: it will look as if it never started.
     pub fn forget(&self, name: &str) -> io::Result<()> {
-        RunFiles::new(&self.directory, name)?.remove()
+        RunFiles::new(&self.directory, name)?.remove(&mut self.spares.borrow_mut())
     }
 }
 

@@ -63,7 +63,7 @@ fn the_output_file_is_private_unless_the_user_named_it() {
 }
 
 fn a_script_runs_by_its_first_line() {
-    let rig = Rig::new();
+    let mut rig = Rig::new();
     for (name, text, expected) in [
         ("plain", "echo $1", "a b\n"),
         ("option", "#! /bin/sh  -e \necho $#; false; echo unreachable", "1\n"),
@@ -74,6 +74,7 @@ fn a_script_runs_by_its_first_line() {
         assert_eq!(rig.read("log"), expected);
         rig.supervisors.forget(name).unwrap();
     }
+    rig.restart();
     assert_eq!(fs::read_dir(state_directory(&rig.path(""))).unwrap().count(), 1);
 }
 

@@ -12,7 +12,7 @@ use rustix::io::{Errno, ioctl_fionbio};
 use rustix::process::Pid;
 
 use super::client::{CHUNK, Client, WINDOW};
-use super::launch::Streams;
+use super::launch::{Streams, failed};
 use super::pty::Pty;
 use super::wakers::Wakers;
 use crate::supervisor::{Io, Status, processes};
@@ -98,13 +98,11 @@ impl Console {
 
     /// Makes the streams, and returns the process's ends of them.
     pub fn open(&mut self) -> Result<Streams, Status> {
-        self.make_streams().map_err(|error| {
-            Status::not_started(format!("cannot set up input and output: {error}"))
-        })
+        self.make_streams().map_err(failed("set up input and output"))
     }
 
     fn make_streams(&mut self) -> io::Result<Streams> {
-        let mut streams = Streams::default();
+        let mut streams = Streams { stdin: None, stdout: None, stderr: None, io: self.io };
         match self.io {
             Io::Batch => {
                 if let Some(log) = &self.log {
@@ -122,12 +120,8 @@ impl Console {
             Io::Terminal => {
                 let pty = Pty::open(self.size)?;
                 let slave = || pty.slave.try_clone().map(Some);
-                streams = Streams {
-                    stdin: slave()?,
-                    stdout: slave()?,
-                    stderr: slave()?,
-                    is_terminal: true,
-                };
+                streams =
+                    Streams { stdin: slave()?, stdout: slave()?, stderr: slave()?, io: self.io };
                 self.input = Some(pty.master.try_clone()?);
                 self.outputs = vec![(Channel::Stdout, pty.master.try_clone()?)];
                 self.pty = Some(pty);

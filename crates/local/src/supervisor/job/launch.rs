@@ -1,48 +1,57 @@
-//! Everything done in the name of the job's user: opening their files and starting their programs.
-#![allow(unsafe_code)]
+//! Everything done in the name of the job's owner: opening their files and starting their programs.
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io;
-use std::os::unix::fs::OpenOptionsExt;
-use std::os::unix::process::CommandExt;
+use std::io::{self, IsTerminal};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
 use berth_api::OsText;
-use nix::sys::signal::SigSet;
-use rustix::fs::Mode;
-use rustix::io::Errno;
-use rustix::process::{self, Pid, Signal};
-use rustix::thread::{CpuSet, sched_setaffinity};
+use berth_confine::Account;
+use rustix::fs::{Mode, XattrFlags, fsetxattr, major};
+use rustix::process::{self, Pid};
+use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 
+use super::child::Child;
+use super::script::{BASH_MODULES, DEFAULT_SHELL, interpreter};
 use crate::supervisor::files::create_private;
 use crate::supervisor::processes::Mark;
-use crate::supervisor::{Assignment, Program, Status, Task};
+use crate::supervisor::{Assignment, Io, Program, Status, Task};
 
-const DEFAULT_SHELL: &str = "/bin/sh";
 const PRIVATE_UMASK: u32 = 0o077;
 /// Keeps a message to one line, and within the record.
 const LONGEST_QUOTE: usize = 300;
+/// The major number of `/dev/null` and its like.
+const MEMORY_DEVICES: u32 = 1;
 
 /// A process's ends of its standard streams. A missing one is `/dev/null`.
-#[derive(Default)]
 pub struct Streams {
     pub stdin: Option<File>,
     pub stdout: Option<File>,
     pub stderr: Option<File>,
-    pub is_terminal: bool,
+    pub io: Io,
 }
 
 pub struct Launcher<'a> {
     assignment: &'a Assignment,
     script: &'a Path,
     mark: Mark,
+    /// Nothing, if the job is the server's own user's.
+    owner: Option<Account>,
 }
 
 impl<'a> Launcher<'a> {
-    pub fn new(assignment: &'a Assignment, script: &'a Path, mark: Mark) -> Self {
-        Self { assignment, script, mark }
+    pub fn new(assignment: &'a Assignment, script: &'a Path, mark: Mark) -> io::Result<Self> {
+        let owner = assignment.owner.map(Account::unless_own).transpose()?.flatten();
+        if owner.is_some() {
+            // What is copied into the owner's file counts against their quota, and clears its
+            // set-user-ID bit, as their own writes would.
+            let mut sets = capabilities(None)?;
+            sets.effective -= CapabilitySet::SYS_RESOURCE | CapabilitySet::FSETID;
+            set_capabilities(None, sets)?;
+        }
+        Ok(Self { assignment, script, mark, owner })
     }
 
     fn directory(&self) -> &Path {
@@ -57,30 +66,44 @@ impl<'a> Launcher<'a> {
         let mut options = File::options();
         options.append(true).create(true).mode(0o666);
         options.custom_flags(truncate | libc::O_NOCTTY | libc::O_NONBLOCK);
+        let open = || options.open(&path).and_then(unless_hardware);
 
         set_umask(if output.is_users { self.assignment.umask } else { PRIVATE_UMASK });
-        let file = options.open(&path);
+        let is_servers = !output.is_users && Path::new(&output.path).is_absolute();
+        let file = match &self.owner {
+            None => open(),
+            Some(owner) if is_servers => open().inspect(|log| let_write(log, owner)),
+            Some(owner) => owner.act(open).flatten(),
+        };
         set_umask(PRIVATE_UMASK);
-        file.map_err(|error| {
-            Status::not_started(format!("cannot open the output file {}: {error}", quote(&path)))
-        })
+        file.map_err(failed(&format!("open the output file {}", quote(&path))))
     }
 
-    /// What each task runs. A script is handed to its interpreter rather than executed, which
-    /// works on a `noexec` mount too.
+    /// What each task runs.
     pub fn command(&self) -> Result<Vec<OsText>, Status> {
         match &self.assignment.program {
+            Program::Command(words) if words.is_empty() => {
+                Err(Status::not_started("the command is empty"))
+            }
             Program::Command(words) => Ok(words.clone()),
             Program::Script { text, arguments } => {
-                create_private(self.script, text.as_bytes()).map_err(|error| {
-                    Status::not_started(format!("cannot save the job's script: {error}"))
-                })?;
-                let mut words = interpreter(text.as_bytes());
+                create_private(self.script, text.as_bytes())
+                    .and_then(|script| self.give(&script))
+                    .map_err(failed("save the job's script"))?;
+                let mut words = interpreter(text.as_bytes(), self.has_modules());
                 words.push(self.script.to_owned().into());
                 words.extend_from_slice(arguments);
                 Ok(words)
             }
         }
+    }
+
+    fn give(&self, file: &File) -> io::Result<()> {
+        self.owner.iter().try_for_each(|owner| owner.give(file))
+    }
+
+    fn has_modules(&self) -> bool {
+        self.assignment.environment.iter().any(|(name, _)| name == "MODULESHOME")
     }
 
     pub fn shell(&self, task: &Task) -> OsText {
@@ -102,113 +125,80 @@ impl<'a> Launcher<'a> {
         streams: &Streams,
         has_input: bool,
     ) -> Result<Pid, Status> {
-        let (program, arguments) =
-            words.split_first().ok_or_else(|| Status::not_started("the command is empty"))?;
-        let setup = ChildSetup {
-            supervisor: process::getpid(),
+        let mut words = task.wrapper.iter().chain(words);
+        let program = words.next().ok_or_else(|| Status::not_started("the command is empty"))?;
+        let mut command = Command::new(program);
+        command.args(words).env_clear();
+        let has_function =
+            self.environment(task).any(|(name, _)| name.starts_with("BASH_FUNC_module"));
+        if self.has_modules() && !has_function {
+            command.env("BASH_ENV", BASH_MODULES);
+        }
+        command.envs(self.environment(task));
+
+        let share = |stream: Option<&File>| {
+            let Some(stream) = stream else { return Ok(Stdio::null()) };
+            // Opening `/dev/stdout` checks who owns the pipe or terminal.
+            let given = if streams.io == Io::Batch { Ok(()) } else { self.give(stream) };
+            given
+                .and_then(|()| stream.try_clone())
+                .map(Stdio::from)
+                .map_err(failed("set up input and output"))
+        };
+        command.stdin(share(streams.stdin.as_ref().filter(|_| has_input))?);
+        command.stdout(share(streams.stdout.as_ref())?).stderr(share(streams.stderr.as_ref())?);
+        let child = Child {
+            command,
+            task,
+            owner: self.owner.as_ref(),
+            directory: self.directory(),
             mark: self.mark,
             umask: self.assignment.umask,
-            cores: core_set(&task.cores),
-            takes_terminal: has_input && streams.is_terminal,
+            takes_terminal: has_input && streams.io == Io::Terminal,
         };
-        let spawn = || {
-            let mut command = Command::new(program);
-            command.args(arguments).current_dir(self.directory());
-            command.env_clear().envs(self.environment(task));
-            command.stdin(share(streams.stdin.as_ref().filter(|_| has_input))?);
-            command.stdout(share(streams.stdout.as_ref())?).stderr(share(streams.stderr.as_ref())?);
-            // SAFETY: the supervisor has one thread, and `apply` makes only system calls.
-            unsafe { command.pre_exec(move || setup.apply()) }.spawn()
-        };
-        spawn()
-            .map(|child| Pid::from_child(&child))
-            .map_err(|error| self.diagnose(&error, program, task))
-    }
-
-    /// The child reports an error number but not the step that failed.
-    fn diagnose(&self, error: &io::Error, program: &OsText, task: &Task) -> Status {
-        if let Err(error) = self.directory().join(".").metadata() {
-            let directory = quote(self.directory());
-            return Status::not_started(format!("cannot enter the directory {directory}: {error}"));
-        }
-        let name = quote(program);
-        let (code, message) = match Errno::from_io_error(error) {
-            Some(Errno::NOENT) if !program.as_bytes().contains(&b'/') => {
-                (127, format!("command {name} not found on the job's PATH"))
-            }
-            Some(Errno::NOENT) if self.directory().join(program).exists() => {
-                (126, format!("cannot run {name}: its interpreter is missing"))
-            }
-            Some(Errno::NOENT) => (127, format!("command {name} not found")),
-            Some(Errno::INVAL) if !task.cores.is_empty() => {
-                (125, format!("cannot run {name}: none of the job's cores is available"))
-            }
-            Some(Errno::AGAIN | Errno::NOMEM | Errno::MFILE | Errno::NFILE) | None => {
-                (125, format!("cannot start {name}: {error}"))
-            }
-            Some(_) => (126, format!("cannot run {name}: {error}")),
-        };
-        Status::NotStarted { code, message }
+        child.spawn()
     }
 }
 
-/// What a process does to itself between `fork` and `exec`.
-struct ChildSetup {
-    supervisor: Pid,
-    mark: Mark,
-    umask: u32,
-    cores: Option<CpuSet>,
-    takes_terminal: bool,
-}
-
-impl ChildSetup {
-    fn apply(&self) -> io::Result<()> {
-        self.mark.bear();
-        process::setsid()?;
-        if self.takes_terminal {
-            process::ioctl_tiocsctty(rustix::stdio::stdin())?;
-        }
-        if let Some(cores) = &self.cores {
-            sched_setaffinity(None, cores)?;
-        }
-        set_umask(self.umask);
-        // A change of user would clear this, so it comes after all else.
-        process::set_parent_process_death_signal(Some(Signal::KILL))?;
-        if process::getppid() != Some(self.supervisor) {
-            return Err(Errno::SRCH.into());
-        }
-        Ok(SigSet::empty().thread_set_mask()?)
+/// The supervisor is outside the job's cgroup, and must not hand it a GPU that it may not open.
+fn unless_hardware(file: File) -> io::Result<File> {
+    let metadata = file.metadata()?;
+    let is_device =
+        metadata.file_type().is_char_device() && major(metadata.rdev()) != MEMORY_DEVICES;
+    if is_device && !file.is_terminal() {
+        Err(io::Error::other("it is a device"))
+    } else {
+        Ok(file)
     }
 }
 
-fn set_umask(mask: u32) {
+/// Lets the owner open the server's log as `/dev/stdout`, where the file system has access lists.
+fn let_write(log: &File, owner: &Account) {
+    const VERSION: u32 = 2;
+    let (read, write, no_id) = (4_u16, 2, u32::MAX);
+    let (its_owner, a_user, its_group, mask, others) = (0x01_u16, 0x02, 0x04, 0x10, 0x20);
+    let mut list = VERSION.to_le_bytes().to_vec();
+    for (who, rights, id) in [
+        (its_owner, read | write, no_id),
+        (a_user, write, owner.uid()),
+        (its_group, 0, no_id),
+        (mask, write, no_id),
+        (others, 0, no_id),
+    ] {
+        list.extend([&who.to_le_bytes()[..], &rights.to_le_bytes(), &id.to_le_bytes()].concat());
+    }
+    let _ = fsetxattr(log, "system.posix_acl_access", &list, XattrFlags::empty());
+}
+
+pub fn failed(step: &str) -> impl Fn(io::Error) -> Status {
+    move |error| Status::not_started(format!("cannot {step}: {error}"))
+}
+
+pub fn set_umask(mask: u32) {
     process::umask(Mode::from_raw_mode(mask));
 }
 
-fn core_set(cores: &[u32]) -> Option<CpuSet> {
-    let mut set = CpuSet::new();
-    let numbers = cores.iter().map(|&core| core as usize);
-    numbers.filter(|&core| core < CpuSet::MAX_CPU).for_each(|core| set.set(core));
-    (!cores.is_empty()).then_some(set)
-}
-
-fn share(stream: Option<&File>) -> io::Result<Stdio> {
-    stream.map_or_else(|| Ok(Stdio::null()), |stream| stream.try_clone().map(Stdio::from))
-}
-
-fn quote(text: impl AsRef<OsStr>) -> String {
+pub fn quote(text: impl AsRef<OsStr>) -> String {
     let text: String = text.as_ref().to_string_lossy().chars().take(LONGEST_QUOTE).collect();
     format!("{text:?}")
-}
-
-/// Reads a `#!` line as Linux does: a program, and the rest as one argument.
-fn interpreter(script: &[u8]) -> Vec<OsText> {
-    let first_line = script.split(|&byte| byte == b'\n').next().unwrap_or_default();
-    match first_line.strip_prefix(b"#!").map(<[u8]>::trim_ascii) {
-        None | Some([]) => vec![DEFAULT_SHELL.into()],
-        Some(line) => {
-            let words = line.splitn(2, u8::is_ascii_whitespace);
-            words.map(|word| word.trim_ascii().to_vec().into()).collect()
-        }
-    }
 }

@@ -1,10 +1,12 @@
 //! The supervisor process: one thread, and one loop that looks at everything whenever it wakes.
 
+mod child;
 mod client;
 mod console;
 mod control;
 mod launch;
 mod pty;
+mod script;
 mod sessions;
 mod wakers;
 
@@ -12,7 +14,7 @@ use std::fs::File;
 use std::io;
 use std::time::{Duration, Instant};
 
-use berth_api::OsText;
+use berth_confine::Group;
 use libc::{SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGKILL, SIGTERM};
 use nix::sys::signal::SigSet;
 use nix::sys::signalfd::{SfdFlags, SignalFd};
@@ -20,7 +22,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, WaitOptions, getpid, set_child_subreaper, setsid, wait};
 
 use self::control::Control;
-use self::launch::Launcher;
+use self::launch::{Launcher, failed};
 use self::sessions::Sessions;
 use self::wakers::Wakers;
 use super::files::Record;
@@ -43,9 +45,17 @@ pub fn supervise(commission: Commission) -> io::Result<()> {
             return Err(error);
         }
     };
+    let mark = Mark::unique();
+    let launcher = match Launcher::new(&assignment, script.as_ref(), mark) {
+        Ok(launcher) => launcher,
+        Err(error) => {
+            commission.end(Status::not_started(error.to_string()));
+            return Err(error);
+        }
+    };
     let (listener, record) = commission.accept();
     let mut control = Control::new(listener);
-    let mut job = Job::new(&assignment, &script, record);
+    let mut job = Job::new(&assignment, launcher, mark, record);
 
     let ending = job.run(&mut control, &signals)?;
     job.sessions.end(ending.exit_code());
@@ -91,18 +101,27 @@ struct Stopping {
 }
 
 impl<'a> Job<'a> {
-    fn new(assignment: &'a Assignment, script: &'a OsText, record_file: File) -> Self {
+    fn new(
+        assignment: &'a Assignment,
+        launcher: Launcher<'a>,
+        mark: Mark,
+        record_file: File,
+    ) -> Self {
         let patience = Duration::from_secs(match assignment.io {
             Io::Batch => 0,
             Io::Pipes => 30,
             Io::Terminal => 3,
         });
-        let mark = Mark::unique();
         Self {
             assignment,
-            launcher: Launcher::new(assignment, script.as_ref(), mark),
+            launcher,
             sessions: Sessions::new(assignment.io),
-            record: Record { supervisor: Some(std::process::id()), mark: Some(mark), ending: None },
+            record: Record {
+                name: Some(assignment.name.clone()),
+                supervisor: Some(std::process::id()),
+                mark: Some(mark),
+                ending: None,
+            },
             record_file,
             start: Start::AwaitingClient { until: Instant::now() + patience },
             time_limit: assignment.time_limit,
@@ -120,7 +139,9 @@ impl<'a> Job<'a> {
             let has_children = self.reap();
             if self.is_over() && !has_children {
                 let status = self.first_failure.take().unwrap_or(Status::Exited(0));
-                return Ok(Ending::now(status, self.stopping.as_ref().and_then(|stop| stop.cause)));
+                let cause = self.stopping.as_ref().and_then(|stop| stop.cause);
+                let out_of_memory = self.groups().any(Group::ran_out_of_memory);
+                return Ok(Ending { out_of_memory, ..Ending::now(status, cause) });
             }
 
             let mut wakers = Wakers::default();
@@ -152,6 +173,10 @@ impl<'a> Job<'a> {
             }
             self.sessions.greet();
         }
+    }
+
+    fn groups(&self) -> impl Iterator<Item = &Group> {
+        self.assignment.tasks.iter().map(|task| &task.group)
     }
 
     fn serve_clients(&mut self) {
@@ -186,9 +211,7 @@ impl<'a> Job<'a> {
     }
 
     fn start_tasks(&mut self) -> Result<(), Status> {
-        self.record.write(&self.record_file).map_err(|error| {
-            Status::not_started(format!("cannot record the job's start: {error}"))
-        })?;
+        self.record.write(&self.record_file).map_err(failed("record the job's start"))?;
         self.sessions.console.copy_to(self.launcher.open_output()?);
         let streams = self.sessions.console.open()?;
         let command = self.launcher.command()?;
@@ -273,6 +296,8 @@ impl<'a> Job<'a> {
         };
         match kill_at {
             Some(kill_at) if kill_at <= now => {
+                // A cgroup's kill cannot be outrun by forking. The rest is for jobs without one.
+                self.groups().for_each(Group::kill);
                 processes::signal_descendants(&[SIGKILL]);
                 wakers.at(now + RECHECK);
             }
