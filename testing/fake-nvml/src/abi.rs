@@ -4,6 +4,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::library::Pointer;
+
 macro_rules! codes {
     ($($name:ident = $value:literal, $c_name:literal, $message:literal;)*) => {
         /// The ways in which a call can fail.
@@ -31,6 +33,7 @@ codes! {
     Timeout = 10, "TIMEOUT", c"Timeout";
     GpuIsLost = 15, "GPU_IS_LOST", c"GPU is lost";
     ResetRequired = 16, "RESET_REQUIRED", c"GPU requires reset";
+    OperatingSystem = 17, "OPERATING_SYSTEM", c"The operating system has blocked the request";
     VersionMismatch = 18, "LIB_RM_VERSION_MISMATCH", c"Driver/library version mismatch";
     InUse = 19, "IN_USE", c"In use by another client";
     InsufficientResources = 23, "INSUFFICIENT_RESOURCES", c"Insufficient Resources";
@@ -78,7 +81,16 @@ constants! {
     COMPUTE_INSTANCE_PROFILE_1_SLICE_REV1 = 7;
     COMPUTE_INSTANCE_PROFILE_COUNT = 9;
     COMPUTE_INSTANCE_ENGINE_PROFILE_SHARED = 0;
+    MEMORY_ERROR_TYPE_UNCORRECTED = 1;
+    VOLATILE_ECC = 0;
+    FI_DEV_GET_GPU_RECOVERY_ACTION = 230;
+    GPU_RECOVERY_ACTION_GPU_RESET = 1;
+    VALUE_TYPE_UNSIGNED_INT = 1;
 }
+
+pub const EVENT_DOUBLE_BIT: u64 = 0x2;
+pub const EVENT_XID: u64 = 0x8;
+pub const MEMORY_LIMIT_MAX: u64 = u64::MAX;
 
 /// What the `version` field of a `T` must hold.
 pub const fn struct_version<T>(version: u32) -> u32 {
@@ -89,6 +101,12 @@ pub const fn struct_version<T>(version: u32) -> u32 {
 #[repr(transparent)]
 #[derive(Clone, Copy)]
 pub struct Handle(pub(crate) u64);
+
+impl Handle {
+    pub(crate) fn serial(self) -> u32 {
+        self.0 as u32
+    }
+}
 
 #[repr(C)]
 pub struct PciInfo {
@@ -180,6 +198,36 @@ pub struct CiInfo {
     pub id: u32,
     pub profileId: u32,
     pub placement: Placement,
+}
+
+#[repr(C)]
+pub struct EventData {
+    pub device: Handle,
+    pub eventType: u64,
+    pub eventData: u64,
+    pub gpuInstanceId: u32,
+    pub computeInstanceId: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct FieldValue {
+    pub fieldId: u32,
+    pub scopeId: u32,
+    pub timestamp: i64,
+    pub latencyUsec: i64,
+    pub valueType: u32,
+    pub nvmlReturn: u32,
+    /// A union, whose narrower members are its low bytes on a little-endian machine.
+    pub value: u64,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct SetMemoryLimits {
+    pub nameSpace: Pointer<u8>,
+    pub softLimit: u64,
+    pub hardLimit: u64,
 }
 
 /// Text for a fixed-size field, cut short if need be so that it always ends in a zero.

@@ -12,6 +12,8 @@ pub struct Gpu {
     pub uuid: String,
     pub bus: u32,
     pub minor: u32,
+    /// Its minor number once its MIG mode has changed, if that is another.
+    pub minor_after_switch: Option<u32>,
     pub total_mib: u64,
     pub reserved_mib: u64,
     /// Held by processes that the caller cannot see, such as those of another container.
@@ -21,6 +23,10 @@ pub struct Gpu {
     pub monitors: u32,
     /// Fallen off the bus.
     pub lost: bool,
+    /// The volatile count; `None` without ECC.
+    pub uncorrected_errors: Option<u64>,
+    /// An `nvmlDeviceGpuRecoveryAction_t`; `None` if the driver is too old to give one.
+    pub recovery_action: Option<u32>,
     pub numa_node: Option<u32>,
     pub near_cores: Vec<u32>,
     /// Its host bridge, then each PCIe switch on the way down to it.
@@ -156,6 +162,8 @@ impl Gpu {
     pub fn reboot(&mut self) {
         self.processes.clear();
         self.lost = false;
+        self.uncorrected_errors = self.uncorrected_errors.and(Some(0));
+        self.recovery_action = self.recovery_action.and(Some(0));
         if let Some(mig) = &mut self.mig {
             mig.instances.clear();
             mig.pending &= mig.switch != Switch::Live;

@@ -17,6 +17,7 @@
 
 pub mod abi;
 mod cards;
+mod events;
 mod gpu;
 mod install;
 mod library;
@@ -27,5 +28,5 @@ mod store;
 pub use abi::Code;
 pub use gpu::{Client, Gpu, Peer, Process};
 pub use install::FakeNvml;
-pub use machine::{Call, Change, Machine};
+pub use machine::{Call, Change, Machine, MemoryLimit};
 pub use mig::{Ci, Gi, GiProfile, Mig, Switch};

@@ -1,9 +1,11 @@
 //! The whole imaginary machine: its cards, its faults and a log of what was done to it.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::events::EventSet;
 use crate::{Code, Gpu, Peer};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -20,6 +22,11 @@ pub struct Machine {
     pub shutdowns: u32,
     /// How many calls have run into a [`Machine::delay`].
     pub delayed_calls: u32,
+    /// Those in force, in the order in which they were set.
+    pub memory_limits: Vec<MemoryLimit>,
+    pub(crate) offers_memory_limits: bool,
+    /// By serial number; `None` once freed.
+    pub(crate) event_sets: Vec<Option<EventSet>>,
     pub(crate) missing_functions: Vec<String>,
     failures: Vec<Failure>,
     delays: Vec<(String, Duration)>,
@@ -30,6 +37,15 @@ struct Failure {
     function: String,
     code: Code,
     times_left: u32,
+}
+
+/// In bytes.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MemoryLimit {
+    pub gpu: usize,
+    pub cgroup: PathBuf,
+    pub soft: u64,
+    pub hard: u64,
 }
 
 /// An attempt to change a card.
@@ -66,6 +82,9 @@ impl Machine {
             calls: Vec::new(),
             shutdowns: 0,
             delayed_calls: 0,
+            memory_limits: Vec::new(),
+            offers_memory_limits: false,
+            event_sets: Vec::new(),
             missing_functions: Vec::new(),
             failures: Vec::new(),
             delays: Vec::new(),
@@ -82,6 +101,12 @@ impl Machine {
     pub fn with_bridge(mut self, a: usize, b: usize, links: usize) -> Self {
         self.gpus[a].nvlinks.extend(vec![Peer::Gpu(b); links]);
         self.gpus[b].nvlinks.extend(vec![Peer::Gpu(a); links]);
+        self
+    }
+
+    /// The driver takes limits for cgroups, for which any directory stands.
+    pub fn with_memory_limits(mut self) -> Self {
+        self.offers_memory_limits = true;
         self
     }
 

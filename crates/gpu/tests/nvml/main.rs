@@ -2,6 +2,7 @@
 
 mod conformance;
 mod discovery;
+mod events;
 mod faults;
 mod instances;
 mod mode;

@@ -85,7 +85,10 @@ impl Rig {
     /// A child that another test has forked keeps a dropped node's locks until it execs.
     pub fn wait_for_locks(&mut self) {
         let deadline = Instant::now() + Duration::from_secs(30);
-        while self.status().fault.is_some() && Instant::now() < deadline {
+        let is_locked = |status: &GpuStatus| {
+            status.fault.as_ref().is_some_and(|why| why.contains("Berth server"))
+        };
+        while self.node.statuses().iter().any(is_locked) && Instant::now() < deadline {
             std::thread::yield_now();
             self.refresh_after(0);
         }

@@ -17,6 +17,7 @@ pub enum Kind {
     Gi,
     Ci,
     MigDevice,
+    EventSet,
 }
 
 impl Context<'_> {
@@ -28,7 +29,7 @@ impl Context<'_> {
 
     /// The GPU's index and the serial number, if the handle is a current one of this kind.
     fn decode(&self, kind: Kind, handle: Handle) -> Result<(usize, u32), Code> {
-        let (gpu, serial) = (usize::from((handle.0 >> 32) as u8), handle.0 as u32);
+        let (gpu, serial) = (usize::from((handle.0 >> 32) as u8), handle.serial());
         if handle.0 != self.handle(kind, gpu, serial).0 {
             return Err(Code::InvalidArgument);
         }

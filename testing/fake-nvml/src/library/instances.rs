@@ -38,6 +38,11 @@ export! {
         if let Some(call) = context.machine.calls.last_mut() {
             call.result = activated;
         }
+        if activated.is_ok() {
+            context.machine.drop_listeners(index);
+            let gpu = &mut context.machine.gpus[index];
+            gpu.minor = gpu.minor_after_switch.unwrap_or(gpu.minor);
+        }
         activation.write(status(activated))
     }
 

@@ -18,7 +18,9 @@ macro_rules! export {
 
 mod context;
 mod device;
+mod health;
 mod instances;
+mod limits;
 mod pointer;
 
 use std::ffi::{CStr, OsStr, c_char};
@@ -30,7 +32,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use self::context::Context;
-use self::pointer::Pointer;
+pub use self::pointer::Pointer;
 use crate::store::Store;
 use crate::{Code, Machine, abi};
 
@@ -52,7 +54,9 @@ static STORE: LazyLock<Option<Store>> = LazyLock::new(|| {
 });
 
 pub fn exports(function: &str) -> bool {
-    [FUNCTIONS, device::FUNCTIONS, instances::FUNCTIONS].concat().contains(&function)
+    [FUNCTIONS, device::FUNCTIONS, health::FUNCTIONS, instances::FUNCTIONS, limits::FUNCTIONS]
+        .concat()
+        .contains(&function)
 }
 
 export! {

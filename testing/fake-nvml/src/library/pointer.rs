@@ -8,6 +8,7 @@ use crate::{Code, abi};
 /// A pointer argument. Only a C caller can make one, and NVML's contract binds that caller: unless
 /// it is null, it points to as many `T`s as the function's other arguments or its manual say.
 #[repr(transparent)]
+#[derive(Clone, Copy)]
 pub struct Pointer<T>(Option<NonNull<T>>);
 
 impl<T> Pointer<T> {
@@ -21,6 +22,14 @@ impl<T> Pointer<T> {
     {
         // SAFETY: by the contract above.
         Ok(unsafe { self.address()?.read() })
+    }
+
+    pub fn read_all(&self, count: usize) -> Result<Vec<T>, Code>
+    where
+        T: Copy,
+    {
+        // SAFETY: by the contract above.
+        Ok(unsafe { std::slice::from_raw_parts(self.address()?.as_ptr(), count) }.to_vec())
     }
 
     pub fn write(&self, value: T) -> Result<(), Code> {

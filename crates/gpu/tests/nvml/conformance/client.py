@@ -1,5 +1,6 @@
 """Examines the fake NVML through NVIDIA's client. The machines are built in client.rs."""
 
+import os
 import sys
 import uuid
 from contextlib import contextmanager
@@ -221,6 +222,58 @@ def topology():
     assert nv.nvmlDeviceGetNvLinkRemotePciInfo(first, 0).busId == pci.busId
     kinds = [nv.nvmlDeviceGetNvLinkRemoteDeviceType(first, link) for link in range(2)]
     assert kinds == [nv.NVML_NVLINK_DEVICE_TYPE_GPU, nv.NVML_NVLINK_DEVICE_TYPE_SWITCH]
+
+
+def health():
+    card, plain = cards()
+    xid, double_bit = nv.nvmlEventTypeXidCriticalError, nv.nvmlEventTypeDoubleBitEccError
+    events = nv.nvmlEventSetCreate()
+    assert nv.nvmlDeviceGetSupportedEventTypes(plain) == xid
+    with refused(nv.NVML_ERROR_NOT_SUPPORTED):
+        nv.nvmlDeviceRegisterEvents(plain, xid | double_bit, events)
+    nv.nvmlDeviceRegisterEvents(card, xid | double_bit, events)
+    nv.nvmlDeviceGetName(card)
+
+    [gi] = map(nv.nvmlGpuInstanceGetInfo, gis(card, THREE_G))
+    for expected in [(xid, 94, gi.id, 0), (double_bit, 0, 0xFFFFFFFF, 0xFFFFFFFF)]:
+        got = nv.nvmlEventSetWait_v2(events, 0)
+        assert (got.eventType, got.eventData, got.gpuInstanceId, got.computeInstanceId) == expected
+        assert nv.nvmlDeviceGetUUID(got.device) == nv.nvmlDeviceGetUUID(card)
+    with refused(nv.NVML_ERROR_TIMEOUT):
+        nv.nvmlEventSetWait_v2(events, 0)
+    nv.nvmlEventSetFree(events)
+    with refused(nv.NVML_ERROR_INVALID_ARGUMENT):
+        nv.nvmlEventSetWait_v2(events, 0)
+
+    counter = nv.NVML_MEMORY_ERROR_TYPE_UNCORRECTED, nv.NVML_VOLATILE_ECC
+    assert nv.nvmlDeviceGetTotalEccErrors(card, *counter) == 1
+    with refused(nv.NVML_ERROR_NOT_SUPPORTED):
+        nv.nvmlDeviceGetTotalEccErrors(plain, *counter)
+    fields = [nv.NVML_FI_DEV_ECC_CURRENT, nv.NVML_FI_DEV_GET_GPU_RECOVERY_ACTION]
+    other, action = nv.nvmlDeviceGetFieldValues(card, fields)
+    assert (other.nvmlReturn, action.nvmlReturn) == (nv.NVML_ERROR_NOT_SUPPORTED, nv.NVML_SUCCESS)
+    assert action.value.uiVal == nv.NVML_GPU_RECOVERY_ACTION_DRAIN_AND_RESET
+
+
+def memory_limits():
+    def limit(card, path, soft, hard):
+        limits = nv.c_nvmlSetMemoryLimits_v1_t(path.encode(), soft, hard)
+        nv.nvmlDeviceSetMemoryLimits_v1(card, limits)
+
+    plain, sliced = cards()
+    cgroup = os.environ["LD_LIBRARY_PATH"]
+    limit(plain, cgroup, MIB, 2 * MIB)
+    limit(plain, "/", MIB, MIB)
+    limit(plain, "/", 0, 2**64 - 1)
+    for code, *arguments in [
+        (nv.NVML_ERROR_NOT_SUPPORTED, sliced, cgroup, MIB, MIB),
+        (nv.NVML_ERROR_INVALID_ARGUMENT, plain, cgroup, 2 * MIB, MIB),
+        (nv.NVML_ERROR_INVALID_ARGUMENT, plain, cgroup, MIB, 20_000 * MIB),
+        (nv.NVML_ERROR_OPERATING_SYSTEM, plain, f"{cgroup}/missing", MIB, MIB),
+        (nv.NVML_ERROR_OPERATING_SYSTEM, plain, ".", MIB, MIB),
+    ]:
+        with refused(code):
+            limit(*arguments)
 
 
 def churn():

@@ -1,9 +1,10 @@
 //! Each test builds a machine, and the function of the same name in `client.py` examines it.
 
 use std::process::Command;
+use std::time::Duration;
 
 use berth_gpu::Driver;
-use fake_nvml::{Client, FakeNvml, Gpu, Machine, Peer, Process};
+use fake_nvml::{Client, FakeNvml, Gpu, Machine, MemoryLimit, Peer, Process};
 
 use super::{python, run};
 use crate::start_one;
@@ -74,6 +75,36 @@ fn topology() {
         Machine::new(vec![near.clone(), near, far]).with_bridge(0, 1, 1).with_nvswitch(1);
     machine.gpus[0].nvlinks.push(Peer::Down);
     examine(machine, "topology");
+}
+
+#[test]
+#[ignore = "needs BERTH_TEST_PYTHON with nvidia-ml-py"]
+fn health() {
+    let card = Gpu::a100_40gb().mig_on().with_idle("3g.20gb", 4);
+    let card = Gpu { uncorrected_errors: Some(0), recovery_action: Some(4), ..card };
+    let fake = FakeNvml::install(Machine::new(vec![card, Gpu::t4()]));
+    fake.edit(|machine| machine.raise_xid(0, 13, None));
+    // The client asks for the name once it is listening.
+    fake.edit(|machine| machine.delay("nvmlDeviceGetName", Duration::from_secs(60)));
+    std::thread::scope(|scope| {
+        scope.spawn(|| run(&mut client(&fake, "health")));
+        fake.wait_until(|machine| machine.delayed_calls > 0);
+        fake.edit(|machine| {
+            machine.raise_xid_in(0, 94, 4, 0);
+            machine.raise_double_bit_ecc(0);
+            machine.clear_faults();
+        });
+    });
+}
+
+#[test]
+#[ignore = "needs BERTH_TEST_PYTHON with nvidia-ml-py"]
+fn memory_limits() {
+    let machine = Machine::new(vec![Gpu::t4(), Gpu::a30().mig_on()]).with_memory_limits();
+    let fake = FakeNvml::install(machine);
+    run(&mut client(&fake, "memory_limits"));
+    let left = MemoryLimit { gpu: 0, cgroup: fake.dir().into(), soft: 1 << 20, hard: 2 << 20 };
+    assert_eq!(fake.state().memory_limits, [left]);
 }
 
 #[test]

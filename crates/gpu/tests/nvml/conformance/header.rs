@@ -78,7 +78,14 @@ fn structs_are_laid_out_as_in_the_header() {
         nvmlComputeInstanceProfileInfo_v2_t, CiProfileInfoV2:
             version id sliceCount instanceCount multiprocessorCount sharedCopyEngineCount
             sharedDecoderCount sharedEncoderCount sharedJpegCount sharedOfaCount name;
+        nvmlEventData_t, EventData: device eventType eventData gpuInstanceId computeInstanceId;
+        nvmlFieldValue_t, FieldValue:
+            fieldId scopeId timestamp latencyUsec valueType nvmlReturn value;
     });
+    // The driver's own is private, and is checked by what the fake receives from it.
+    assert_header_agrees(
+        layouts!(@one nvmlSetMemoryLimits_v1_t, abi::SetMemoryLimits, nameSpace softLimit hardLimit),
+    );
 }
 
 #[test]
@@ -92,6 +99,12 @@ fn the_fakes_constants_are_the_headers() {
     ];
     let all = abi::CONSTANTS.iter().copied().chain(codes).chain(versions);
     assert_header_agrees(all.map(|(name, value)| (name.to_owned(), value.into())));
+    let wide = [
+        ("nvmlEventTypeDoubleBitEccError", abi::EVENT_DOUBLE_BIT),
+        ("nvmlEventTypeXidCriticalError", abi::EVENT_XID),
+        ("NVML_DEVICE_MEMORY_LIMIT_MAX", abi::MEMORY_LIMIT_MAX),
+    ];
+    assert_header_agrees(wide.map(|(name, value)| (name.to_owned(), value)));
 }
 
 #[test]
@@ -103,6 +116,7 @@ fn the_drivers_constants_are_the_headers() {
         NVML_DEVICE_MIG_DISABLE
         NVML_DEVICE_MIG_ENABLE
         NVML_DEVICE_NAME_V2_BUFFER_SIZE
+        nvmlEccCounterType_enum_NVML_VOLATILE_ECC
         nvmlEnableState_enum_NVML_FEATURE_ENABLED
         nvmlGpuLevel_enum_NVML_TOPOLOGY_HOSTBRIDGE
         nvmlGpuLevel_enum_NVML_TOPOLOGY_INTERNAL
@@ -110,6 +124,7 @@ fn the_drivers_constants_are_the_headers() {
         nvmlGpuLevel_enum_NVML_TOPOLOGY_NODE
         nvmlGpuLevel_enum_NVML_TOPOLOGY_SINGLE
         nvmlIntNvLinkDeviceType_enum_NVML_NVLINK_DEVICE_TYPE_SWITCH
+        nvmlMemoryErrorType_enum_NVML_MEMORY_ERROR_TYPE_UNCORRECTED
         nvmlReturn_enum_NVML_ERROR_DRIVER_NOT_LOADED
         nvmlReturn_enum_NVML_ERROR_FUNCTION_NOT_FOUND
         nvmlReturn_enum_NVML_ERROR_GPU_IS_LOST
@@ -121,6 +136,16 @@ fn the_drivers_constants_are_the_headers() {
         nvmlReturn_enum_NVML_ERROR_NOT_SUPPORTED
         nvmlReturn_enum_NVML_ERROR_NO_PERMISSION
         nvmlReturn_enum_NVML_ERROR_RESET_REQUIRED
+        nvmlReturn_enum_NVML_ERROR_TIMEOUT
         nvmlReturn_enum_NVML_SUCCESS
     });
+}
+
+#[test]
+#[ignore = "needs cc, and BERTH_TEST_PYTHON with nvidia-nvml-dev"]
+fn recovery_actions_are_numbered_as_the_driver_assumes() {
+    let names = "NONE GPU_RESET NODE_REBOOT DRAIN_P2P DRAIN_AND_RESET RECOVER_IMEX_DOMAIN \
+        BUS_RESET SYSTEM_REBOOT";
+    let named = names.split(' ').map(|name| format!("NVML_GPU_RECOVERY_ACTION_{name}"));
+    assert_header_agrees(named.zip(0..));
 }
