@@ -78,6 +78,18 @@ fn a_script_runs_by_its_first_line() {
     assert_eq!(fs::read_dir(state_directory(&rig.path(""))).unwrap().count(), 1);
 }
 
+fn a_wrapper_goes_before_the_interpreter_and_extra_commands() {
+    let rig = Rig::new();
+    let program = Program::Script { text: "echo $INSIDE; sleep 120".into(), arguments: Vec::new() };
+    let mut job = Assignment { program, ..rig.job(Io::Batch, "") };
+    job.tasks[0].wrapper = vec!["env".into(), "INSIDE=yes".into()];
+    let (handle, watch) = rig.supervisors.start(&job).unwrap();
+    assert_eq!(rig.line("log"), "yes");
+    assert_eq!(finish(rig.client(&handle, &exec(&["printenv", "INSIDE"], 0, false))).1, "yes\n");
+    handle.stop(SIGKILL, Duration::ZERO).unwrap();
+    ending(watch);
+}
+
 fn a_job_that_cannot_start_says_why() {
     let rig = Rig::new();
     rig.write("data", "");
@@ -92,6 +104,11 @@ fn a_job_that_cannot_start_says_why() {
         (running("nul\0"), 125, "nul byte"),
         (Assignment { program: command(&[]), ..job() }, 125, "empty"),
         (Assignment { directory: rig.path("absent").into(), ..job() }, 125, "cannot enter"),
+        (
+            Assignment { owner: Some(u32::MAX - 7), output: output.clone(), ..job() },
+            125,
+            "no account",
+        ),
         (Assignment { tasks, ..job() }, 125, "cores"),
         (Assignment { output, ..job() }, 125, "cannot open the output"),
     ] {
@@ -183,6 +200,7 @@ trials![
     a_job_starts_from_a_clean_process,
     the_output_file_is_private_unless_the_user_named_it,
     a_script_runs_by_its_first_line,
+    a_wrapper_goes_before_the_interpreter_and_extra_commands,
     a_job_that_cannot_start_says_why,
     leftovers_are_gone_before_the_ending,
     the_first_task_to_fail_stops_the_others,

@@ -135,7 +135,23 @@ fn a_missing_record_proves_nothing_after_a_reboot() {
     assert!(matches!(rig.supervisors.find("later").unwrap(), Found::NeverStarted));
 }
 
+fn a_record_that_is_used_again_never_tells_of_its_earlier_run() {
+    let rig = Rig::new();
+    let record = |name: &str| rig.supervisors.script_path(name).with_extension("record");
+    rig.run(&rig.job(Io::Batch, "exit 3"));
+    let (earlier, mut file) =
+        (fs::read(record("job")).unwrap(), fs::File::open(record("job")).unwrap());
+    rig.supervisors.forget("job").unwrap();
+    rig.run(&Assignment { name: "next".into(), ..rig.job(Io::Batch, "true") });
+    assert!(std::io::read_to_string(&mut file).unwrap().contains("next"));
+
+    // As after a power cut that kept the rename and lost the writes.
+    fs::write(record("next"), earlier).unwrap();
+    assert!(matches!(rig.supervisors.find("next").unwrap(), Found::Lost));
+}
+
 trials![
+    a_record_that_is_used_again_never_tells_of_its_earlier_run,
     a_job_outlives_its_server_and_the_spawner_does_not,
     a_server_killed_at_any_instant_runs_each_job_once,
     a_killed_spawner_is_replaced_and_its_queue_never_started,

@@ -4,18 +4,22 @@
 
 /// Lists a module's tests. One left out is reported as dead code.
 macro_rules! trials {
-    ($($name:ident),* $(,)?) => {
+    (ignored: $($name:ident),* $(,)?) => { trials!(true; $($name),*); };
+    ($($name:ident),* $(,)?) => { trials!(false; $($name),*); };
+    ($is_ignored:literal; $($name:ident),*) => {
         pub fn trials() -> Vec<libtest_mimic::Trial> {
             vec![$(libtest_mimic::Trial::test(stringify!($name), || {
                 $name();
                 Ok(())
-            })),*]
+            }).with_ignored_flag($is_ignored)),*]
         }
     };
 }
 
 mod batch;
+mod confined;
 mod crashes;
+mod modules;
 mod pipes;
 mod rig;
 mod terminals;
@@ -29,7 +33,14 @@ fn main() -> ExitCode {
         ["play-client", socket, session] => rig::play_client(socket, session),
         ["play-server", directory, round] => crashes::play_server(directory, round),
         _ => {
-            let trials = [batch::trials, crashes::trials, pipes::trials, terminals::trials];
+            let trials = [
+                batch::trials,
+                confined::trials,
+                crashes::trials,
+                modules::trials,
+                pipes::trials,
+                terminals::trials,
+            ];
             let trials = trials.iter().flat_map(|trials| trials()).collect();
             libtest_mimic::run(&libtest_mimic::Arguments::from_args(), trials).exit_code()
         }

@@ -202,3 +202,22 @@ pub fn quote(text: impl AsRef<OsStr>) -> String {
     let text: String = text.as_ref().to_string_lossy().chars().take(LONGEST_QUOTE).collect();
     format!("{text:?}")
 }
+
+#[cfg(test)]
+mod tests {
+    use rustix::fs::{CWD, FileType, OFlags, makedev, mknodat, open};
+
+    use super::*;
+
+    #[test]
+    #[ignore = "needs root"]
+    fn the_output_may_be_dev_null_but_not_a_gpu() {
+        let directory = tempfile::tempdir().unwrap();
+        let gpu = directory.path().join("nvidia0");
+        mknodat(CWD, &gpu, FileType::CharacterDevice, Mode::WUSR, makedev(120, 0)).unwrap();
+        let is_taken = |path: &Path| {
+            unless_hardware(open(path, OFlags::PATH, Mode::empty()).unwrap().into()).is_ok()
+        };
+        assert_eq!((is_taken("/dev/null".as_ref()), is_taken(&gpu)), (true, false));
+    }
+}
