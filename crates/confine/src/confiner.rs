@@ -54,14 +54,15 @@ impl Confiner {
         let with = |controller| hierarchies.iter().position(|it| it.has(controller));
         let unified = hierarchies.iter().position(|it| it.is_unified);
         let tracker = unified.or(with("pids")).or(with("freezer"));
-        let filterer = with("devices").or(unified);
+        // BPF comes first: it needs no second cgroup, and no long list to be copied.
+        let mut filter = unified
+            .into_iter()
+            .chain(with("devices"))
+            .find_map(|index| Some((index, Filter::new(&hierarchies[index], driver.as_ref()?)?)));
 
         let tree = |(index, hierarchy): (usize, Hierarchy)| Tree {
             tracks: tracker == Some(index),
-            filter: driver
-                .as_ref()
-                .filter(|_| filterer == Some(index))
-                .and_then(|driver| Filter::new(&hierarchy, driver)),
+            filter: filter.take_if(|(of, _)| *of == index).map(|(_, filter)| filter),
             parent: hierarchy.own.join(&parent_name),
             has_parent: AtomicBool::new(false),
             hierarchy,
