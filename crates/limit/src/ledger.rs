@@ -1,0 +1,83 @@
+//! The file in which a job's processes keep count, as seen from outside the job.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, ErrorKind, Read, Write};
+use std::mem::offset_of;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use crate::layout::{Account, Header, MAGIC, MAX_DEVICES, NAME_BYTES, file_size};
+
+/// How much of one device's memory a job may hold.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DeviceLimit {
+    pub uuid: String,
+    /// The device's entry in the job's `CUDA_VISIBLE_DEVICES`.
+    pub visible_as: String,
+    pub bytes: u64,
+}
+
+/// What a job says about itself. It can write its own ledger, so show this but do not rely on it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    /// The most that the job held at once, in the order of its limits.
+    pub peak_bytes: Vec<u64>,
+    /// How many allocations its limits have turned down.
+    pub refusals: u64,
+}
+
+pub struct Ledger;
+
+impl Ledger {
+    /// Creates a ledger that only its owner can open. Nothing may be at `path` yet.
+    ///
+    /// Give the limits in the order of the job's `CUDA_VISIBLE_DEVICES`.
+    pub fn create(path: &Path, limits: &[DeviceLimit]) -> io::Result<File> {
+        let longest = |limit: &DeviceLimit| limit.uuid.len().max(limit.visible_as.len());
+        if limits.len() > MAX_DEVICES || limits.iter().map(longest).max() >= Some(NAME_BYTES) {
+            let problem =
+                format!("a job can have {MAX_DEVICES} limits, with names under {NAME_BYTES} bytes");
+            return Err(io::Error::new(ErrorKind::InvalidInput, problem));
+        }
+
+        // Written in full: a hole would be a SIGBUS in the job once the disk has filled up.
+        let mut image = vec![0; file_size(limits.len())];
+        let mut put = |at: usize, bytes: &[u8]| image[at..][..bytes.len()].copy_from_slice(bytes);
+        put(offset_of!(Header, magic), &MAGIC.to_ne_bytes());
+        put(offset_of!(Header, devices), &limits.len().to_ne_bytes());
+        for (index, limit) in limits.iter().enumerate() {
+            let account = file_size(index);
+            put(account + offset_of!(Account, limit), &limit.bytes.to_ne_bytes());
+            put(account + offset_of!(Account, uuid), limit.uuid.as_bytes());
+            put(account + offset_of!(Account, visible_as), limit.visible_as.as_bytes());
+        }
+        let mut file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)?;
+        file.write_all(&image)?;
+        Ok(file)
+    }
+
+    /// Fails with `InvalidData` if the job has damaged the file. Never blocks or follows a link.
+    pub fn read(path: &Path) -> io::Result<Usage> {
+        let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
+        let file = OpenOptions::new().read(true).custom_flags(flags).open(path)?;
+        let mut image = Vec::new();
+        if file.metadata()?.is_file() {
+            file.take(file_size(MAX_DEVICES) as u64).read_to_end(&mut image)?;
+        }
+        parse(&image).ok_or_else(|| {
+            io::Error::new(ErrorKind::InvalidData, format!("{} is damaged", path.display()))
+        })
+    }
+}
+
+fn parse(image: &[u8]) -> Option<Usage> {
+    let word = |at: usize| Some(u64::from_ne_bytes(*image.get(at..)?.first_chunk()?));
+    if word(offset_of!(Header, magic))? != MAGIC {
+        return None;
+    }
+    let peak = |index| word(file_size(index as usize) + offset_of!(Account, peak));
+    Some(Usage {
+        peak_bytes: (0..word(offset_of!(Header, devices))?).map(peak).collect::<Option<_>>()?,
+        refusals: word(offset_of!(Header, refusals))?,
+    })
+}
