@@ -25,7 +25,7 @@ pub fn install(directory: &Path) -> io::Result<PathBuf> {
     let directory = std::path::absolute(directory)?;
     if directory.as_os_str().as_bytes().iter().any(|byte| is_separator(byte) || *byte == b'$') {
         let problem = format!(
-            "LD_PRELOAD cannot name a file in {}; use a path without spaces, colons or dollar signs",
+            "LD_PRELOAD cannot name a file in {}; use a path with no space, colon or dollar sign",
             directory.display()
         );
         return Err(io::Error::new(io::ErrorKind::InvalidInput, problem));

@@ -40,7 +40,9 @@ hooks! {
         |real| instantiate(new, graph, real);
     #[since(10000)]
     fn cuGraphExecDestroy(executable: Handle) = |real| process().graphs.with(|graphs| {
-        on_success(real(), || graphs.remove(&executable).into_iter().flatten().for_each(Loan::repay))
+        on_success(real(), || {
+            graphs.remove(&executable).into_iter().flatten().for_each(Loan::repay);
+        })
     });
 }
 

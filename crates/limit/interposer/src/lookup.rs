@@ -2,6 +2,7 @@
 
 use core::arch::naked_asm;
 use core::ffi::{CStr, c_char};
+use core::hint::black_box;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -78,8 +79,9 @@ unsafe extern "C" fn hooked_dlsym(library: usize, name: *const c_char) -> usize 
     let found = unsafe { next_dlsym()(library, name) };
     match real {
         Some(real) if found == real => replacement,
-        // A program that probes for CUDA must not take the hook for a driver.
-        None if found == replacement => unsafe { next_dlsym()(sys::RTLD_NEXT, name) },
+        // A program that probes for CUDA must not take the hook for a driver. A tail call would
+        // search from the caller onwards, and find the hook again.
+        None if found == replacement => black_box(unsafe { next_dlsym()(sys::RTLD_NEXT, name) }),
         _ => found,
     }
 }

@@ -29,7 +29,8 @@ imports! {
 
 hooks! {
     #[since(3020)]
-    fn cuMemAlloc_v2(new: *mut Handle, bytes: u64) = |real| allocate(Kind::Linear, new, bytes, real);
+    fn cuMemAlloc_v2(new: *mut Handle, bytes: u64) =
+        |real| allocate(Kind::Linear, new, bytes, real);
     #[since(6000)]
     fn cuMemAllocManaged(new: *mut Handle, bytes: u64, flags: u32) =
         |real| allocate(Kind::Linear, new, bytes, real);
@@ -59,7 +60,8 @@ hooks! {
         // The driver lets a caller leave out either figure.
         let (mut no_free, mut no_total) = (0, u64::MAX);
         if let Some(card) = Card::current() {
-            card.cap(free.as_mut().unwrap_or(&mut no_free), total.as_mut().unwrap_or(&mut no_total));
+            let free = free.as_mut().unwrap_or(&mut no_free);
+            card.cap(free, total.as_mut().unwrap_or(&mut no_total));
         }
     });
     #[since(3020)]
