@@ -12,7 +12,9 @@ use serde::de::DeserializeOwned;
 use tokio::net::UnixStream;
 
 use crate::socket::with_short_path;
-use crate::{Job, MigChange, Milestone, Node, Problem, ServerInfo, Submission, UnfinishedJobs};
+use crate::{
+    Drain, Job, MigChange, Milestone, Node, Problem, ServerInfo, Submission, UnfinishedJobs,
+};
 
 /// The `Upgrade` header of a request for a job's [stream](crate::stream).
 pub const STREAM_PROTOCOL: &str = "berth-stream";
@@ -58,6 +60,10 @@ impl ClientError {
 impl Client {
     pub fn new(socket: &Path) -> Self {
         Self { socket: socket.to_owned() }
+    }
+
+    pub fn is_served(&self) -> bool {
+        !matches!(self.connect(true), Err(ClientError::NoServer(_)))
     }
 
     pub async fn server(&self) -> Result<ServerInfo> {
@@ -130,8 +136,26 @@ impl Client {
     /// Returns once the card has drained and switched.
     pub async fn set_mig_mode(&self, node: &str, gpu: usize, enabled: bool) -> Result<Node> {
         let path = format!("/v1/nodes/{}/gpus/{gpu}/mig", escape(node));
-        let request = request(Method::PUT, &path, to_json(&MigChange { enabled })?)?;
-        read_json(send(self.connect(true)?, request).await?).await
+        self.call_with(Method::PUT, &path, &MigChange { enabled }).await
+    }
+
+    pub async fn drain(&self, node: &str, drain: &Drain) -> Result<Node> {
+        self.call_with(Method::POST, &format!("/v1/nodes/{}/drain", escape(node)), drain).await
+    }
+
+    /// The whole node and all its GPUs, unless `gpu` names one.
+    pub async fn resume(&self, node: &str, gpu: Option<usize>) -> Result<Node> {
+        let gpu = gpu.map(|gpu| format!("?gpu={gpu}")).unwrap_or_default();
+        self.call(Method::POST, &format!("/v1/nodes/{}/resume{gpu}", escape(node))).await
+    }
+
+    async fn call_with<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: &impl serde::Serialize,
+    ) -> Result<T> {
+        read_json(send(self.connect(true)?, request(method, path, to_json(body)?)?).await?).await
     }
 
     async fn call<T: DeserializeOwned>(&self, method: Method, path: &str) -> Result<T> {

@@ -25,6 +25,10 @@ pub struct Job {
     /// The file given with `--output`.
     pub output: Option<String>,
     pub io: Io,
+    pub image: Option<String>,
+    pub restartable: bool,
+    /// How often it has gone back to the queue after it had begun.
+    pub restarts: u32,
     #[schema(value_type = Option<String>, format = DateTime)]
     pub submitted_at: Option<Timestamp>,
     #[schema(value_type = Option<String>, format = DateTime)]
@@ -68,6 +72,24 @@ pub struct Device {
     pub model: String,
     #[serde(rename = "virtual")]
     pub is_virtual: bool,
+    /// The strongest layer that holds the job to `memory_mib`.
+    pub limit: Option<Limit>,
+}
+
+/// The watchdog stands behind every layer that leaves a card or a GI shared.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Limit {
+    /// The job has the whole card.
+    Whole,
+    /// The job has a whole GPU instance.
+    Gi,
+    /// The driver limits the job's cgroup.
+    Driver,
+    /// A library in each process refuses allocations.
+    Interposer,
+    /// The job is stopped if it is seen to stay over its limit.
+    Watchdog,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

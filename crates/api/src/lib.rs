@@ -14,9 +14,9 @@ pub mod terminal;
 mod text;
 
 pub use job::{
-    ComputeInstance, Device, DeviceKind, GpuInstance, Host, Job, JobState, Milestone, Reason,
+    ComputeInstance, Device, DeviceKind, GpuInstance, Host, Job, JobState, Limit, Milestone, Reason,
 };
-pub use node::{ForeignProcess, Gpu, GpuState, Holder, Instance, MigChange, MigMode, Node};
+pub use node::{Drain, ForeignProcess, Gpu, GpuState, Holder, Instance, MigChange, MigMode, Node};
 pub use request::{InvalidRequest, Request};
 pub use server::{Check, Problem, ProblemKind, ServerInfo, UnfinishedJobs, Verdict};
 pub use submission::{Io, Submission};

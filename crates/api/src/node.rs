@@ -10,6 +10,8 @@ pub struct Node {
     pub name: String,
     #[serde(rename = "virtual")]
     pub is_virtual: bool,
+    /// Why it takes no new work.
+    pub outage: Option<String>,
     pub cpus: f64,
     pub free_cpus: f64,
     pub memory_mib: u64,
@@ -96,4 +98,12 @@ pub struct ForeignProcess {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct MigChange {
     pub enabled: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct Drain {
+    /// One GPU's index; the whole node, if absent.
+    pub gpu: Option<usize>,
+    pub reason: Option<String>,
 }

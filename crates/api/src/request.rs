@@ -21,6 +21,8 @@ pub struct Request {
     pub mig: Option<String>,
     /// The size of a share.
     pub gpu_memory_mib: Option<u64>,
+    /// Runs a share under MPS, with at most this part of the card's compute.
+    pub compute_percent: Option<u8>,
     pub min_gpu_memory_mib: Option<u64>,
     /// If absent, a job with GPUs books none and one without books 1.
     pub cpus: Option<f64>,
@@ -38,6 +40,8 @@ pub enum InvalidRequest {
     TwoKinds,
     #[error("a GPU model or --min-gpu-mem needs at least one GPU; add --gpus 1")]
     ConstraintWithoutGpu,
+    #[error("--mps limits a share; add --gpu-mem")]
+    MpsWithoutShare,
     #[error("--gpus: give up to 16 short model names, as in --gpus a100,h100:2")]
     Models,
     #[error("{flag} must be from {least} to {most}")]
@@ -54,6 +58,7 @@ impl Default for Request {
             gpu_model: None,
             mig: None,
             gpu_memory_mib: None,
+            compute_percent: None,
             min_gpu_memory_mib: None,
             cpus: None,
             memory_mib: None,
@@ -79,6 +84,10 @@ impl Request {
         in_range("--nodes", self.nodes, 1, Self::MOST_NODES)?;
         if self.gpus == 0 && (self.gpu_model.is_some() || self.min_gpu_memory_mib.is_some()) {
             return Err(InvalidRequest::ConstraintWithoutGpu);
+        }
+        if let Some(percent) = self.compute_percent {
+            in_range("--mps", percent.into(), 1, 100)?;
+            self.gpu_memory_mib.ok_or(InvalidRequest::MpsWithoutShare)?;
         }
         let cpus = match self.cpus {
             Some(cpus) => MilliCpus::from_cpus(cpus)

@@ -11,6 +11,8 @@ pub struct ServerInfo {
     /// The `--virtual` that it runs with.
     #[serde(rename = "virtual")]
     pub virtual_spec: Option<String>,
+    /// The `--config` that it runs with.
+    pub config_file: Option<String>,
     pub running_jobs: usize,
     pub waiting_jobs: usize,
     pub checks: Vec<Check>,

@@ -26,6 +26,10 @@ pub struct Submission {
     /// A file for the job's output, in which `%j` is the job's id, `%x` its name and `%%` a `%`.
     pub output: Option<OsText>,
     pub io: Io,
+    /// A container image to run in.
+    pub image: Option<OsText>,
+    /// Whether the job may be stopped and run again from its beginning.
+    pub restartable: bool,
     /// The virtual GPUs that the submitter expects; refused if the server has others.
     #[serde(rename = "virtual")]
     pub virtual_spec: Option<String>,
@@ -56,6 +60,8 @@ impl Default for Submission {
             umask: 0o022,
             output: None,
             io: Io::Batch,
+            image: None,
+            restartable: false,
             virtual_spec: None,
         }
     }
@@ -75,13 +81,15 @@ impl Submission {
             command: self.command.iter().map(|word| word.lossy().into_owned()).collect(),
             directory: self.directory.lossy().into_owned(),
             io: self.io,
+            image: self.image.as_ref().map(|image| image.lossy().into_owned()),
+            restartable: self.restartable,
             ..Job::default()
         };
         Ok((job, request))
     }
 
     fn check(&self) -> Result<(), String> {
-        let paths = std::iter::once(&self.directory).chain(&self.output);
+        let paths = std::iter::once(&self.directory).chain(&self.output).chain(&self.image);
         let mut texts = self.command.iter().chain(self.environment.values()).chain(paths);
         let is_bad_variable = |name: &&String| name.is_empty() || name.contains(['=', '\0']);
         if self.command.first().is_none_or(|program| program.as_bytes().is_empty()) {
@@ -103,6 +111,14 @@ impl Submission {
                 "a script may have {} MiB; to run a larger file, put -- before it",
                 Self::LARGEST_SCRIPT >> 20
             ))
+        } else if self
+            .image
+            .as_ref()
+            .is_some_and(|image| matches!(image.as_bytes(), [] | [b'-', ..]))
+        {
+            Err("--image needs a file or an image's name".into())
+        } else if self.restartable && self.io != Io::Batch {
+            Err("only a submitted job can be restartable, since input cannot be replayed".into())
         } else if self.umask > 0o777 {
             Err("the umask must be at most 511 (0o777)".into())
         } else {

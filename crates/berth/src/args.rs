@@ -39,6 +39,10 @@ pub enum Command {
     Nodes(nodes::Nodes),
     /// Drain a GPU and turn MIG on or off
     Mig(nodes::Mig),
+    /// Keep new jobs off a node or a GPU
+    Drain(nodes::Drain),
+    /// Put a node or a GPU back in service, and forget its faults
+    Resume(nodes::Resume),
     /// Check this machine and the server
     Doctor(doctor::Doctor),
     /// Run the server in the foreground
@@ -51,6 +55,8 @@ pub enum Command {
         #[command(flatten)]
         format: Format,
     },
+    /// Print a script for root that keeps the GPUs from plain logins
+    DenyLogins,
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Print the OpenAPI document of the HTTP API

@@ -29,6 +29,22 @@ impl Connection {
         Ok(Self { client: Client::new(&home.socket()), home })
     }
 
+    /// For commands that act on a job: brings back the user's own server if it left any behind.
+    pub fn resume() -> Result<Self, Failure> {
+        let connection = Self::locate()?;
+        if connection.may_start_server()
+            && connection.home.database().exists()
+            && !connection.client.is_served()
+        {
+            connection.start_server(Some("--resume".to_owned()))?;
+        }
+        Ok(connection)
+    }
+
+    fn may_start_server(&self) -> bool {
+        !self.home.is_system() && !self.home.runs_this_process()
+    }
+
     /// Starts the user's own server if none answers.
     pub async fn submit(&self, submission: &Submission) -> Result<Job, Failure> {
         let deadline = Instant::now() + START_PATIENCE;
@@ -50,10 +66,22 @@ impl Connection {
                     return hint("start it with `sudo systemctl start berth`");
                 }
                 _ if error.is_outage() && !self.home.is_system() && Instant::now() < deadline => {
-                    greeting = self.start_server(submission.virtual_spec.as_deref())?;
+                    if self.may_start_server() {
+                        greeting = self.start_server(
+                            submission
+                                .virtual_spec
+                                .as_ref()
+                                .map(|spec| format!("--virtual={spec}")),
+                        )?;
+                    }
                     if greeting.is_none() {
                         tokio::time::sleep(RETRY).await;
                     }
+                }
+                ClientError::NoServer(_) if !self.may_start_server() => {
+                    return hint(
+                        "one started from inside a job would end with it, so run `berth serve` outside",
+                    );
                 }
                 _ => {
                     // A server started for nothing would refuse a second try with other --virtual GPUs.
@@ -68,13 +96,11 @@ impl Connection {
         }
     }
 
-    /// Gives the new server's greeting, or `None` if one that is still starting or stopping holds
-    /// the home.
-    fn start_server(&self, virtual_spec: Option<&str>) -> Result<Option<String>, Failure> {
+    /// Gives the new server's greeting, or `None` if none is needed, or if one that is still
+    /// starting or stopping holds the home.
+    fn start_server(&self, flag: Option<String>) -> Result<Option<String>, Failure> {
         let mut serve = Command::new(std::env::current_exe()?);
-        serve
-            .args(["serve", "--background"])
-            .args(virtual_spec.map(|spec| format!("--virtual={spec}")));
+        serve.args(["serve", "--background"]).args(flag);
         let mut server =
             serve.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
 
@@ -88,7 +114,7 @@ impl Connection {
         let message = complaint.lines().last().unwrap_or("the server failed to start");
         let message = message.trim_start_matches(PREFIX).to_owned();
         match server.wait()?.code() {
-            Some(HOME_IS_TAKEN) => Ok(None),
+            Some(0 | HOME_IS_TAKEN) => Ok(None),
             Some(BAD_INPUT) => Err(Failure::BadInput(message)),
             _ => Err(Failure::Other(message)),
         }

@@ -13,7 +13,7 @@ use berth_core::mig::MigRequest;
 use berth_core::units::{Mib, MilliCpus, parse_duration};
 use berth_core::words::count;
 use berth_gpu::virtual_gpus::VirtualSpec;
-use rustix::fs::Mode;
+use rustix::fs::{Access, Mode};
 
 use crate::failure::Failure;
 use crate::output::note;
@@ -33,6 +33,9 @@ pub struct RequestFlags {
     /// A share of a GPU with this much memory, CUDA contexts included
     #[arg(long, value_name = "SIZE", allow_hyphen_values = true)]
     gpu_mem: Option<Mib>,
+    /// Run the share under MPS, with at most this percentage of the card's compute
+    #[arg(long, value_name = "PERCENT", value_parser = clap::value_parser!(u8).range(1..=100))]
+    mps: Option<u8>,
     /// Only cards with at least this much memory
     #[arg(long, value_name = "SIZE", allow_hyphen_values = true)]
     min_gpu_mem: Option<Mib>,
@@ -51,6 +54,12 @@ pub struct RequestFlags {
     /// The job's name [default: the command's]
     #[arg(long)]
     name: Option<String>,
+    /// Run in this container image, under Apptainer, Enroot or Podman
+    #[arg(long)]
+    image: Option<OsString>,
+    /// Let the job be stopped and run again from its beginning, as after a GPU fault or a reboot
+    #[arg(long, visible_alias = "requeue")]
+    restartable: bool,
     /// Set a variable on top of your own environment; may be repeated
     #[arg(long, value_name = "NAME=VALUE")]
     env: Vec<OsString>,
@@ -94,6 +103,7 @@ impl RequestFlags {
                 gpu_model: self.gpus.and_then(|gpus| gpus.models),
                 mig: self.mig.map(|mig| mig.to_string()),
                 gpu_memory_mib: self.gpu_mem.map(|size| size.0),
+                compute_percent: self.mps,
                 min_gpu_memory_mib: self.min_gpu_mem.map(|size| size.0),
                 cpus: self.cpus.map(MilliCpus::as_cpus),
                 memory_mib: self.mem.map(|size| size.0),
@@ -106,6 +116,8 @@ impl RequestFlags {
             umask: umask(),
             output: self.output.map(checked_output).transpose()?.map(OsText::from),
             io,
+            image: self.image.map(OsText::from),
+            restartable: self.restartable,
             virtual_spec: virtual_spec.map(|spec| spec.to_string()),
         };
         let (job, _) = submission.settle()?;
@@ -172,6 +184,11 @@ fn environment(settings: Vec<OsString>) -> Result<BTreeMap<String, OsText>, Fail
         let mut halves = setting.as_bytes().splitn(2, |&byte| byte == b'=');
         let name = String::from_utf8_lossy(halves.next().unwrap_or_default()).into_owned();
         match halves.next() {
+            _ if name == "CUDA_VISIBLE_DEVICES" => {
+                return Err(Failure::BadInput(format!(
+                    "--env {name}: Berth sets it; ask for devices with --gpus"
+                )));
+            }
             Some(value) => drop(environment.insert(name, value.to_vec().into())),
             None if environment.contains_key(&name) => {}
             None => {
@@ -188,11 +205,19 @@ fn environment(settings: Vec<OsString>) -> Result<BTreeMap<String, OsText>, Fail
 fn checked_output(path: PathBuf) -> Result<PathBuf, Failure> {
     let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
     let mistake = match parent {
-        _ if path.is_dir() => {
+        _ if path.is_dir() || path.as_os_str().as_bytes().ends_with(b"/") => {
             format!("it is a directory; name a file, such as {}", path.join("%j.log").display())
         }
         Some(parent) if !parent.is_dir() => {
             format!("there is no directory {}; create it first", parent.display())
+        }
+        _ if rustix::fs::access(
+            if path.exists() { &path } else { parent.unwrap_or(".".as_ref()) },
+            Access::WRITE_OK,
+        )
+        .is_err() =>
+        {
+            "you may not write there".to_owned()
         }
         _ => return Ok(path),
     };

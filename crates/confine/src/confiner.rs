@@ -103,6 +103,13 @@ impl Confiner {
         Ok(())
     }
 
+    /// The cgroup v2 directory of a task that has one.
+    pub fn unified_path(&self, name: &str) -> Option<PathBuf> {
+        self.parents()
+            .map(|parent| parent.join(name))
+            .find(|cgroup| cgroup.join("cgroup.controllers").exists())
+    }
+
     /// The tasks that have cgroups, in order, including those of earlier servers of this name.
     pub fn names(&self) -> Vec<String> {
         let name = |cgroup: PathBuf| Some(cgroup.file_name()?.to_str()?.to_owned());

@@ -3,14 +3,38 @@
 use std::collections::BTreeMap;
 
 use berth_api::{Check, Verdict};
+use berth_confine::Confiner;
 use berth_core::inventory::MigMode;
 use berth_core::words::{all_of, count};
 use berth_node::Node;
+use berth_server::config::{Config, GpuSelection};
 
-pub(crate) fn of_machine(nodes: &[Node]) -> Vec<Check> {
+use crate::mps;
+
+pub(crate) fn of_machine(nodes: &[Node], confiner: &Confiner, config: &Config) -> Vec<Check> {
     let Some(node) = nodes.first() else { return Vec::new() };
     let mut checks = vec![gpus(nodes, node)];
-    checks.extend(mig(node));
+    checks.extend(mig(node, config));
+    for finding in confiner.findings() {
+        checks.push(Check::new(
+            finding.name,
+            if finding.works { Verdict::Ok } else { Verdict::Warning },
+            finding.message,
+        ));
+    }
+    if node.needs_watching() {
+        let message = match confiner.denies_logins() {
+            true => "only jobs can open the GPUs",
+            false => "anybody can use the GPUs outside Berth; see `berth deny-logins`",
+        };
+        checks.push(Check::new("logins", Verdict::Ok, message));
+    }
+    checks.extend(config.gpus.mps_pipe_directory.as_deref().map(
+        |directory| match mps::check_daemon(directory) {
+            Ok(()) => Check::new("mps", Verdict::Ok, directory.to_string_lossy()),
+            Err(message) => Check::new("mps", Verdict::Warning, message),
+        },
+    ));
     checks
 }
 
@@ -39,8 +63,17 @@ fn gpus(nodes: &[Node], first: &Node) -> Check {
     Check::new("gpus", verdict, message)
 }
 
-fn mig(node: &Node) -> Option<Check> {
+fn mig(node: &Node, config: &Config) -> Option<Check> {
     let statuses = node.statuses();
+    if let Some(GpuSelection::Only(gpus)) = &config.gpus.switch_mig_mode
+        && let Some(gpu) = gpus.iter().find(|&&gpu| gpu >= statuses.len())
+    {
+        return Some(Check::new(
+            "mig",
+            Verdict::Warning,
+            format!("switch_mig_mode names GPU {gpu}, which is not there"),
+        ));
+    }
     let capable: Vec<_> =
         statuses.iter().filter(|status| status.mig_mode != MigMode::Unsupported).collect();
     let on = capable.iter().filter(|status| status.mig_mode.is_on()).count();

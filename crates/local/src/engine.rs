@@ -3,24 +3,29 @@
 
 use std::ffi::OsString;
 use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::thread::JoinHandle;
 
 use berth_api::Check;
+use berth_confine::{Confiner, Options};
 use berth_core::inventory::{GpuStatus, NodeSpec};
 use berth_gpu::virtual_gpus::VirtualSpec;
 use berth_node::{MigSwitching, Node, Settings};
-use berth_server::config::{Config, GpuSelection};
+use berth_server::config::{Config, GpuSelection, XidAction};
 use berth_server::engine::{Engine, Events, Order};
 use berth_server::home::Home;
 use tokio::sync::mpsc;
 
 use crate::checks;
+use crate::enclosure::Enclosures;
+use crate::launch::Site;
 use crate::supervisor::Supervisors;
 use crate::worker::Worker;
 
 pub struct LocalEngine {
     nodes: Vec<(NodeSpec, Vec<GpuStatus>)>,
     checks: Vec<Check>,
-    orders: mpsc::UnboundedSender<Order>,
+    worker: Option<(mpsc::UnboundedSender<Order>, JoinHandle<()>)>,
 }
 
 impl LocalEngine {
@@ -33,17 +38,38 @@ impl LocalEngine {
         events: Events,
     ) -> io::Result<Self> {
         let supervisors = Supervisors::new(home.runs(), spawner_arguments)?;
-        let nodes = open_nodes(config, virtual_spec);
-        let (orders, inbox) = mpsc::unbounded_channel();
-        let engine = Self {
-            nodes: nodes.iter().map(|node| (node.spec().clone(), node.statuses())).collect(),
-            checks: checks::of_machine(&nodes),
-            orders,
+        let mut settings =
+            Settings { fault_file: Some(home.file("faults.json")), ..settings(config) };
+        let mut nodes = open_nodes(&settings, virtual_spec);
+        let confiner = confiner(home, config);
+        settings.confines_devices = confiner.confines_devices();
+        nodes.iter_mut().for_each(|node| node.reconfigure(&settings));
+        let checks = checks::of_machine(&nodes, &confiner, config);
+        let inventory = nodes.iter().map(|node| (node.spec().clone(), node.statuses())).collect();
+
+        let site = Site {
+            home: home.clone(),
+            config: config.clone(),
+            confines_devices: settings.confines_devices,
         };
+        let enclosures = Enclosures::new(confiner, home);
+        let (orders, inbox) = mpsc::unbounded_channel();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let work = move || runtime.block_on(Worker::new(nodes, supervisors, events).run(inbox));
-        std::thread::Builder::new().name("engine".into()).spawn(work)?;
-        Ok(engine)
+        let work = move || {
+            runtime.block_on(Worker::new(site, nodes, enclosures, supervisors, events).run(inbox))
+        };
+        let thread = std::thread::Builder::new().name("engine".into()).spawn(work)?;
+        Ok(Self { nodes: inventory, checks, worker: Some((orders, thread)) })
+    }
+}
+
+impl Drop for LocalEngine {
+    /// Lets the worker carry out its last orders and clear up.
+    fn drop(&mut self) {
+        if let Some((orders, thread)) = self.worker.take() {
+            drop(orders);
+            thread.join().ok();
+        }
     }
 }
 
@@ -61,31 +87,54 @@ impl Engine for LocalEngine {
     }
 
     fn order(&self, order: Order) {
-        self.orders.send(order).ok();
+        if let Some((orders, _)) = &self.worker {
+            orders.send(order).ok();
+        }
     }
 }
 
 /// What a server started now would find. Changes nothing.
-pub fn inspect(config: &Config, virtual_spec: Option<&VirtualSpec>) -> Vec<Check> {
-    checks::of_machine(&open_nodes(config, virtual_spec))
+pub fn inspect(home: &Home, config: &Config, virtual_spec: Option<&VirtualSpec>) -> Vec<Check> {
+    let nodes = open_nodes(&settings(config), virtual_spec);
+    checks::of_machine(&nodes, &confiner(home, config), config)
 }
 
-fn open_nodes(config: &Config, virtual_spec: Option<&VirtualSpec>) -> Vec<Node> {
-    let settings = Settings {
+fn open_nodes(settings: &Settings, virtual_spec: Option<&VirtualSpec>) -> Vec<Node> {
+    match virtual_spec {
+        Some(spec) => spec
+            .machines()
+            .into_iter()
+            .map(|machine| Node::from_virtual(machine, settings))
+            .collect(),
+        None => vec![Node::real(settings)],
+    }
+}
+
+/// Made after the nodes, since starting NVML is what creates the device files.
+fn confiner(home: &Home, config: &Config) -> Confiner {
+    let identity =
+        home.directory().metadata().map(|found| (found.dev(), found.ino())).unwrap_or_default();
+    Confiner::detect(&Options {
+        name: format!("{:x}-{:x}", identity.0, identity.1),
+        driver_root: config.gpus.driver_root.clone().unwrap_or_else(|| "/".into()),
+    })
+}
+
+fn settings(config: &Config) -> Settings {
+    let action = |action: &XidAction| match action {
+        XidAction::Ignore => berth_node::XidAction::Ignore,
+        XidAction::RestartJob => berth_node::XidAction::RestartJob,
+        XidAction::Reset => berth_node::XidAction::Reset,
+        XidAction::Drain => berth_node::XidAction::Drain,
+    };
+    Settings {
         switch_mig_mode: match &config.gpus.switch_mig_mode {
             None => MigSwitching::Default,
             Some(GpuSelection::All(true)) => MigSwitching::All,
             Some(GpuSelection::All(false)) => MigSwitching::Never,
             Some(GpuSelection::Only(gpus)) => MigSwitching::Only(gpus.clone()),
         },
+        xids: config.gpus.xids.iter().map(|(&xid, chosen)| (xid, action(chosen))).collect(),
         ..Settings::default()
-    };
-    match virtual_spec {
-        Some(spec) => spec
-            .machines()
-            .into_iter()
-            .map(|machine| Node::from_virtual(machine, &settings))
-            .collect(),
-        None => vec![Node::real(&settings)],
     }
 }

@@ -1,74 +1,162 @@
 //! Translating between the server's runs and the supervisor's.
 
-use berth_api::{self as api, OsText};
-use berth_core::ids::JobId;
-use berth_node::{JOB_VARIABLES, Prepared};
-use berth_server::engine::{Launch, Outcome, RunId};
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::path::PathBuf;
 
+use berth_api::{self as api, OsText};
+use berth_node::JOB_VARIABLES;
+use berth_server::config::{Config, ContainerRuntime};
+use berth_server::engine::{Launch, Outcome};
+use berth_server::home::Home;
+
+use crate::container::{self, Containerised, Runtime};
+use crate::enclosure::Enclosure;
+use crate::mps;
+use crate::names::{run_name, task_name};
 use crate::supervisor::{Assignment, Cause, Ending, Io, Output, Program, Status, Task};
 
-pub(crate) fn run_name(run: RunId) -> String {
-    format!("{}-{}", run.job, run.launch)
+/// What every launch on this machine has in common.
+pub(crate) struct Site {
+    pub home: Home,
+    pub config: Config,
+    pub confines_devices: bool,
 }
 
-pub(crate) fn run_named(name: &str) -> Option<RunId> {
-    let (job, launch) = name.split_once('-')?;
-    Some(RunId { job: JobId(job.parse().ok()?), launch: launch.parse().ok()? })
-}
-
-/// `nodes` has the name and the prepared devices of each of the job's nodes.
-pub(crate) fn assignment(launch: Launch, nodes: Vec<(String, Prepared)>) -> Assignment {
-    let Launch { booking, name, mut submission, time_limit, grace, output } = launch;
-    // A job submitted from inside another must not see that one's devices.
-    submission.environment.retain(|variable, _| !JOB_VARIABLES.contains(&variable.as_str()));
-    let node_names: Vec<&str> = nodes.iter().map(|(name, _)| name.as_str()).collect();
-    let of_job = [
-        ("BERTH_JOB_ID", booking.run.job.to_string()),
-        ("BERTH_JOB_NAME", name),
-        ("BERTH_NODES", node_names.join(",")),
-        ("BERTH_NODE_COUNT", nodes.len().to_string()),
-    ];
-    submission
-        .environment
-        .extend(of_job.map(|(variable, value)| (variable.to_owned(), value.into())));
-
-    let task = |(rank, (_, prepared)): (usize, (String, Prepared))| {
-        let variables = prepared
-            .environment
-            .into_iter()
-            .chain([("BERTH_NODE_RANK".to_owned(), rank.to_string())]);
-        Task {
-            environment: variables.map(|(name, value)| (name, OsText::from(value))).collect(),
-            cores: prepared.cores,
-            ..Task::default()
+impl Site {
+    pub(crate) fn check(&self, launch: &Launch) -> Result<(), String> {
+        // People free space by removing it.
+        self.home
+            .create_logs()
+            .map_err(|error| format!("cannot create {}: {error}", self.home.logs().display()))?;
+        match (launch.submission.request.compute_percent, &self.config.gpus.mps_pipe_directory) {
+            (None, _) => Ok(()),
+            (Some(_), Some(directory)) => mps::check_daemon(directory),
+            (Some(_), None) => Err("MPS is no longer set up here".to_owned()),
         }
-    };
-    Assignment {
-        name: run_name(booking.run),
-        owner: None,
-        program: match submission.script {
-            Some(text) => Program::Script {
-                text,
-                arguments: submission.command.into_iter().skip(1).collect(),
+    }
+
+    /// `script` is where the supervisor will put the job's script.
+    pub(crate) fn assignment(
+        &self,
+        launch: Launch,
+        enclosures: &[Enclosure],
+        script: PathBuf,
+    ) -> Assignment {
+        let script = launch.submission.script.as_ref().map(|_| script);
+        let tasks = (0..enclosures.len())
+            .map(|rank| self.task(&launch, enclosures, rank, script.clone()))
+            .collect();
+        let Launch { booking, mut submission, time_limit, grace, output, restarts, .. } = launch;
+        // A job submitted from inside another must not see that one's devices or limits.
+        let owned = [&JOB_VARIABLES[..], berth_limit::VARIABLES, &mps::VARIABLES].concat();
+        submission.environment.retain(|variable, _| !owned.contains(&variable.as_str()));
+        Assignment {
+            name: run_name(booking.run),
+            owner: Some(booking.user.0),
+            program: match submission.script {
+                Some(text) => Program::Script {
+                    text,
+                    arguments: submission.command.into_iter().skip(1).collect(),
+                },
+                None => Program::Command(submission.command),
             },
-            None => Program::Command(submission.command),
-        },
-        directory: submission.directory,
-        umask: submission.umask,
-        environment: submission.environment.into_iter().collect(),
-        tasks: nodes.into_iter().enumerate().map(task).collect(),
-        io: match submission.io {
-            api::Io::Batch => Io::Batch,
-            api::Io::Pipes => Io::Pipes,
-            api::Io::Terminal => Io::Terminal,
-        },
-        output: Output {
-            path: output.into(),
-            is_users: submission.output.is_some(),
-            append: false,
-        },
-        time_limit,
-        grace,
+            directory: submission.directory,
+            umask: submission.umask,
+            environment: submission.environment.into_iter().collect(),
+            tasks,
+            io: match submission.io {
+                api::Io::Batch => Io::Batch,
+                api::Io::Pipes => Io::Pipes,
+                api::Io::Terminal => Io::Terminal,
+            },
+            output: Output {
+                path: output.into(),
+                is_users: submission.output.is_some(),
+                append: restarts > 0,
+            },
+            time_limit,
+            grace,
+        }
+    }
+
+    fn task(
+        &self,
+        launch: &Launch,
+        enclosures: &[Enclosure],
+        rank: usize,
+        script: Option<PathBuf>,
+    ) -> Task {
+        let Enclosure { prepared, group, interposer, is_virtual, .. } = &enclosures[rank];
+        let submission = &launch.submission;
+        let mut environment = self.variables(launch, enclosures, rank);
+        let users_preload = submission.environment.get("LD_PRELOAD").map(AsRef::<OsStr>::as_ref);
+        let preload = interposer
+            .iter()
+            .flat_map(|it| berth_limit::environment(&it.library, &it.ledger, users_preload));
+        environment.extend(preload.map(|(name, value)| (name, value.into())));
+
+        let contain = |image| {
+            let read_only: Vec<PathBuf> =
+                script.into_iter().chain(interposer.iter().map(|it| it.library.clone())).collect();
+            let writable: Vec<PathBuf> = interposer.iter().map(|it| it.ledger.clone()).collect();
+            let runtime = self.config.containers.runtime.map(|runtime| match runtime {
+                ContainerRuntime::Apptainer => Runtime::Apptainer,
+                ContainerRuntime::Enroot => Runtime::Enroot,
+                ContainerRuntime::Podman => Runtime::Podman,
+            });
+            container::wrapper(
+                runtime,
+                &Containerised {
+                    image,
+                    directory: &submission.directory,
+                    name: &task_name(launch.booking.run, rank),
+                    devices: group.device_paths(),
+                    gpu_uuids: if *is_virtual { &[] } else { &prepared.uuids },
+                    is_confined: self.confines_devices,
+                    read_only: &read_only,
+                    writable: &writable,
+                    variables: &environment,
+                    is_terminal: submission.io == api::Io::Terminal,
+                },
+            )
+        };
+        let wrapper = submission.image.as_ref().map(contain).unwrap_or_default();
+        Task { environment, cores: prepared.cores.clone(), group: group.clone(), wrapper }
+    }
+
+    fn variables(
+        &self,
+        launch: &Launch,
+        enclosures: &[Enclosure],
+        rank: usize,
+    ) -> Vec<(String, OsText)> {
+        let prepared = &enclosures[rank].prepared;
+        let nodes: Vec<&str> = enclosures.iter().map(|enclosure| enclosure.node.as_str()).collect();
+        let of_job = [
+            ("BERTH_JOB_ID", launch.booking.run.job.to_string().into()),
+            ("BERTH_JOB_NAME", launch.name.as_str().into()),
+            (Home::OF_JOB, self.home.directory().to_owned().into()),
+            ("BERTH_RESTARTS", launch.restarts.to_string().into()),
+            ("BERTH_NODES", nodes.join(",").into()),
+            ("BERTH_NODE_COUNT", nodes.len().to_string().into()),
+            ("BERTH_NODE_RANK", rank.to_string().into()),
+        ];
+        let mut variables: BTreeMap<String, OsText> =
+            of_job.map(|(name, value)| (name.to_owned(), value)).into();
+        variables.extend(
+            prepared.environment.iter().map(|(name, value)| (name.clone(), value.as_str().into())),
+        );
+        let mps = self
+            .config
+            .gpus
+            .mps_pipe_directory
+            .as_deref()
+            .zip(launch.submission.request.compute_percent);
+        variables.extend(mps.into_iter().flat_map(|(directory, percent)| {
+            mps::environment(directory, percent, &prepared.uuids)
+        }));
+        variables.into_iter().collect()
     }
 }
 

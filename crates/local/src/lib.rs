@@ -2,8 +2,11 @@
 
 mod checks;
 pub mod container;
+mod enclosure;
 mod engine;
 mod launch;
+mod mps;
+mod names;
 pub mod supervisor;
 mod worker;
 

@@ -1,28 +1,35 @@
 //! The engine's thread: it prepares devices, starts supervisors and reports what becomes of them.
 
 use std::collections::BTreeMap;
-use std::io;
 use std::time::{Duration, SystemTime};
 
-use berth_core::ids::{GpuId, NodeId};
+use berth_core::ids::{GpuId, JobId, NodeId};
 use berth_core::units::Time;
-use berth_node::{Node, Prepared};
-use berth_server::engine::{Booking, Event, Events, Launch, Order, Outcome, RunId};
+use berth_node::{Incident, Node};
+use berth_server::engine::{
+    Booking, Event, Events, Launch, Memory, Order, Outcome, ReadyDevice, RunId,
+};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::task::JoinSet;
 use tokio::time::MissedTickBehavior;
 
-use crate::launch::{assignment, outcome, run_name, run_named};
+use crate::enclosure::Enclosures;
+use crate::launch::{Site, outcome};
+use crate::names::{run_name, run_named};
 use crate::supervisor::{Found, Handle, Supervisors, Watch};
 
 /// NVML has no event for a process that Berth did not start, so real GPUs are looked at this often.
 const GPU_WATCH: Duration = Duration::from_secs(2);
 
 pub(crate) struct Worker {
+    site: Site,
     nodes: Vec<Node>,
+    enclosures: Enclosures,
     supervisors: Supervisors,
     events: Events,
     runs: BTreeMap<RunId, Run>,
+    /// How many tasks each run had, from its end until it is forgotten.
+    ended: BTreeMap<RunId, usize>,
     endings: JoinSet<(RunId, Found)>,
 }
 
@@ -34,8 +41,15 @@ struct Run {
 }
 
 impl Worker {
-    pub(crate) fn new(nodes: Vec<Node>, supervisors: Supervisors, events: Events) -> Self {
-        Self { nodes, supervisors, events, runs: BTreeMap::new(), endings: JoinSet::new() }
+    pub(crate) fn new(
+        site: Site,
+        nodes: Vec<Node>,
+        enclosures: Enclosures,
+        supervisors: Supervisors,
+        events: Events,
+    ) -> Self {
+        let (runs, ended, endings) = Default::default();
+        Self { site, nodes, enclosures, supervisors, events, runs, ended, endings }
     }
 
     pub(crate) async fn run(mut self, mut orders: UnboundedReceiver<Order>) {
@@ -64,6 +78,7 @@ impl Worker {
         let handle = |run: RunId| self.runs.get(&run).map(|run| &run.handle);
         match order {
             Order::Adopt(bookings) => self.adopt(bookings),
+            Order::Reconcile(bookings) => self.take_up(bookings),
             Order::Launch(launch) => self.launch(*launch),
             Order::Stop { run, grace } => {
                 drop(handle(run).map(|handle| handle.stop(libc::SIGTERM, grace)))
@@ -72,6 +87,13 @@ impl Worker {
                 drop(handle(run).map(|handle| handle.connect(client)))
             }
             Order::Forget(run) => self.forget(run),
+            Order::Flush(done) => drop(done.send(())),
+            Order::Resume(gpu) => {
+                if let Err(error) = self.nodes[gpu.node.0].resume(gpu.index) {
+                    tracing::warn!("{error}");
+                }
+                self.report_gpus(gpu.node);
+            }
             Order::SwitchMig { gpu, on } => {
                 let result = self.nodes[gpu.node.0]
                     .set_mig_mode(gpu.index, on)
@@ -84,104 +106,135 @@ impl Worker {
 
     fn launch(&mut self, launch: Launch) {
         let booking = launch.booking.clone();
-        let started = self.prepare(&booking).and_then(|nodes| {
-            let uuids = nodes.iter().flat_map(|(_, prepared)| prepared.uuids.clone()).collect();
-            let supervised = self.supervisors.start(&assignment(launch, nodes));
-            Ok((
-                supervised.map_err(|error| format!("cannot start its supervisor: {error}"))?,
-                uuids,
-            ))
-        });
-        match started {
-            Ok((supervisor, uuids)) => self.watch(booking, supervisor, uuids),
-            Err(message) => self.report_end(&booking, Outcome::NotLaunched { message }, now()),
+        self.root_runs_before_looking_at(&booking);
+        match self.start(launch) {
+            Ok((supervisor, devices)) => self.watch(booking, supervisor, devices),
+            Err(message) => {
+                self.report_end(&booking, Outcome::NotLaunched { message }, None, now())
+            }
         }
     }
 
-    fn prepare(&mut self, booking: &Booking) -> Result<Vec<(String, Prepared)>, String> {
-        if booking.allocation.iter().any(|part| !part.devices.is_empty()) {
-            self.root_runs();
-        }
-        let prepare = |part: &berth_core::allocation::Part| {
-            let node = &mut self.nodes[part.node.0];
-            let prepared = node
-                .prepare(booking.run.job, booking.user, part)
-                .map_err(|error| error.to_string())?;
-            Ok((node.spec().name.clone(), prepared))
-        };
-        booking.allocation.iter().map(prepare).collect()
+    fn start(&mut self, launch: Launch) -> Result<((Handle, Watch), Vec<ReadyDevice>), String> {
+        self.site.check(&launch)?;
+        let booking = &launch.booking;
+        let parts = booking.allocation.iter().enumerate();
+        let enclosures = parts
+            .map(|(rank, part)| self.enclosures.build(booking, rank, &mut self.nodes[part.node.0]));
+        let enclosures = enclosures.collect::<Result<Vec<_>, _>>()?;
+        let script = self.supervisors.script_path(&run_name(booking.run));
+        let supervisor = self.supervisors.start(&self.site.assignment(launch, &enclosures, script));
+        let supervisor =
+            supervisor.map_err(|error| format!("cannot start its supervisor: {error}"))?;
+        Ok((supervisor, enclosures.into_iter().flat_map(|enclosure| enclosure.devices).collect()))
     }
 
     fn adopt(&mut self, bookings: Vec<Booking>) {
-        // The last server stored these endings, and stopped before it could say so.
+        let is_on_record = |run| bookings.binary_search_by_key(&run, |booking| booking.run).is_ok();
+        // The last server stored these endings, and stopped before it could clear up after them.
         let names = self.supervisors.names().unwrap_or_default();
-        for run in names.iter().filter_map(|name| run_named(name)) {
-            if bookings.binary_search_by_key(&run, |booking| booking.run).is_err() {
-                self.forget(run);
-            }
-        }
+        names
+            .iter()
+            .filter_map(|name| run_named(name))
+            .filter(|&run| !is_on_record(run))
+            .for_each(|run| self.forget(run));
+        self.enclosures.sweep(is_on_record);
+        self.take_up(bookings);
+        self.refresh_gpus();
+    }
+
+    /// Finds out what has become of each run that is not being watched.
+    fn take_up(&mut self, mut bookings: Vec<Booking>) {
+        bookings.retain(|booking| !self.runs.contains_key(&booking.run));
         for booking in bookings {
             let found = self.supervisors.find(&run_name(booking.run)).unwrap_or_else(|error| {
                 tracing::warn!("cannot find the run of job {}: {error}", booking.run.job);
                 Found::Lost
             });
-            let Found::Running(handle, watch) = found else {
-                self.end(&booking, found);
-                continue;
-            };
-            let mut uuids = Vec::new();
-            for part in &booking.allocation {
-                match self.nodes[part.node.0].adopt(booking.run.job, booking.user, part) {
-                    Ok(prepared) => uuids.extend(prepared.uuids),
+            let mut devices = Vec::new();
+            // One that has ended is booked too, so that its release lifts its limits.
+            for (rank, part) in booking
+                .allocation
+                .iter()
+                .enumerate()
+                .filter(|_| !self.ended.contains_key(&booking.run))
+            {
+                match self.enclosures.adopt(&booking, rank, &mut self.nodes[part.node.0]) {
+                    Ok(ready) => devices.extend(ready),
                     Err(error) => tracing::warn!(
                         "the devices of job {} have changed: {error}",
                         booking.run.job
                     ),
                 }
             }
-            self.watch(booking, (handle, watch), uuids);
+            match found {
+                Found::Running(handle, watch) => self.watch(booking, (handle, watch), devices),
+                _ => self.end(&booking, found),
+            }
         }
-        self.refresh_gpus();
     }
 
-    fn watch(&mut self, booking: Booking, (handle, watch): (Handle, Watch), uuids: Vec<String>) {
+    fn watch(
+        &mut self,
+        booking: Booking,
+        (handle, watch): (Handle, Watch),
+        devices: Vec<ReadyDevice>,
+    ) {
         let run = booking.run;
-        booking.allocation.iter().for_each(|part| self.report_gpus(part.node));
+        let nodes: Vec<NodeId> = booking.allocation.iter().map(|part| part.node).collect();
         self.runs.insert(run, Run { booking, handle, is_rooted: false });
         self.endings.spawn(async move { (run, watch.ended().await) });
-        self.events.send(Event::Started { run, uuids });
+        nodes.into_iter().for_each(|node| self.report_gpus(node));
+        self.events.send(Event::Started { run, devices });
     }
 
     fn end(&mut self, booking: &Booking, found: Found) {
         match found {
             Found::Ended(ending) => {
+                let on_gpu = || self.enclosures.has_refused(booking).then_some(Memory::Gpu);
+                let exhausted = ending.out_of_memory.then_some(Memory::Host).or_else(on_gpu);
                 let at = Time(ending.at_ms);
-                self.report_end(booking, outcome(ending), at);
+                self.report_end(booking, outcome(ending), exhausted, at);
             }
             Found::NeverStarted => {
                 let message = "its supervisor did not come up".to_owned();
-                self.report_end(booking, Outcome::NotLaunched { message }, now());
+                self.report_end(booking, Outcome::NotLaunched { message }, None, now());
             }
-            Found::Lost | Found::Running(..) => self.report_end(booking, Outcome::Lost, now()),
+            Found::Lost | Found::Running(..) => {
+                self.report_end(booking, Outcome::Lost, None, now())
+            }
         }
     }
 
-    /// The state of its cards goes first, so that the next plan does not rest on an old one.
-    fn report_end(&mut self, booking: &Booking, outcome: Outcome, at: Time) {
-        if booking.allocation.iter().any(|part| !part.devices.is_empty()) {
-            self.root_runs();
-        }
+    /// The state of its cards goes first, so that the next plan does not rest on an old one, and
+    /// so that a fault which ended the run is known as the cause.
+    fn report_end(
+        &mut self,
+        booking: &Booking,
+        outcome: Outcome,
+        exhausted: Option<Memory>,
+        at: Time,
+    ) {
+        self.root_runs_before_looking_at(booking);
+        self.ended.insert(booking.run, booking.allocation.len());
         for part in &booking.allocation {
             self.nodes[part.node.0].release(booking.run.job);
             self.report_gpus(part.node);
         }
-        self.events.send(Event::Ended { run: booking.run, outcome, at });
+        self.enclosures.demolish(booking);
+        self.events.send(Event::Ended { run: booking.run, outcome, exhausted, at });
     }
 
-    fn forget(&self, run: RunId) {
-        let forgotten: io::Result<()> = self.supervisors.forget(&run_name(run));
-        if let Err(error) = forgotten {
+    fn forget(&mut self, run: RunId) {
+        self.enclosures.forget(run, self.ended.remove(&run).unwrap_or(0));
+        if let Err(error) = self.supervisors.forget(&run_name(run)) {
             tracing::warn!("cannot remove the files of job {}: {error}", run.job);
+        }
+    }
+
+    fn root_runs_before_looking_at(&mut self, booking: &Booking) {
+        if booking.allocation.iter().any(|part| !part.devices.is_empty()) {
+            self.root_runs();
         }
     }
 
@@ -211,6 +264,29 @@ impl Worker {
         for (index, status) in self.nodes[node.0].take_changes() {
             self.events.send(Event::Gpu { gpu: GpuId { node, index }, status: Box::new(status) });
         }
+        for incident in self.nodes[node.0].take_incidents() {
+            match incident {
+                Incident::Fault { gpu, jobs, message } => {
+                    let runs = jobs.into_iter().filter_map(|job| self.latest_run(job)).collect();
+                    self.events.send(Event::Fault {
+                        gpu: GpuId { node, index: gpu },
+                        runs,
+                        message,
+                    });
+                }
+                Incident::OverLimit { job, used, limit, .. } => {
+                    self.latest_run(job)
+                        .into_iter()
+                        .for_each(|run| self.events.send(Event::OverLimit { run, used, limit }));
+                }
+            }
+        }
+    }
+
+    fn latest_run(&self, job: JobId) -> Option<RunId> {
+        let of_job = RunId { job, launch: 0 }..=RunId { job, launch: u32::MAX };
+        let watched = self.runs.range(of_job.clone()).next_back().map(|(&run, _)| run);
+        watched.or_else(|| self.ended.range(of_job).next_back().map(|(&run, _)| run))
     }
 }
 

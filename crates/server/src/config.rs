@@ -1,5 +1,6 @@
 //! `berth.toml`.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -17,6 +18,7 @@ pub struct Config {
     pub virtual_spec: Option<String>,
     pub gpus: Gpus,
     pub jobs: Jobs,
+    pub containers: Containers,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -25,6 +27,36 @@ pub struct Gpus {
     /// Unset, only virtual GPUs are switched.
     pub switch_mig_mode: Option<GpuSelection>,
     pub max_sharers: Option<NonZeroUsize>,
+    /// Where an MPS control daemon listens; jobs may use MPS only if this is set.
+    pub mps_pipe_directory: Option<PathBuf>,
+    /// The root under which the driver's `dev` and `proc` files are.
+    pub driver_root: Option<PathBuf>,
+    #[serde(deserialize_with = "xid_table")]
+    pub xids: BTreeMap<u32, XidAction>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum XidAction {
+    Ignore,
+    RestartJob,
+    Reset,
+    Drain,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a [containers] table")]
+pub struct Containers {
+    /// Unset, each job uses what it finds on its own `PATH`.
+    pub runtime: Option<ContainerRuntime>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ContainerRuntime {
+    Apptainer,
+    Enroot,
+    Podman,
 }
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
@@ -40,11 +72,14 @@ pub struct Jobs {
     /// Between TERM and KILL.
     #[serde(deserialize_with = "duration")]
     pub grace: Duration,
+    /// How often, while jobs wait, the books are checked against what really runs.
+    #[serde(deserialize_with = "duration")]
+    pub reconcile: Duration,
 }
 
 impl Default for Jobs {
     fn default() -> Self {
-        Self { grace: Duration::from_secs(10) }
+        Self { grace: Duration::from_secs(10), reconcile: Duration::from_secs(60) }
     }
 }
 
@@ -67,7 +102,16 @@ impl Config {
     pub fn load(path: &Path, required: bool) -> Result<Self, ConfigError> {
         let error = |line, message| ConfigError { path: path.to_owned(), line, message };
         match fs::read(path) {
-            Ok(bytes) => Self::parse(&bytes).map_err(|(line, message)| error(line, message)),
+            Ok(bytes) => {
+                let mut config =
+                    Self::parse(&bytes).map_err(|(line, message)| error(line, message))?;
+                // A file named here lies beside this one, wherever the server was started from.
+                let beside = config.virtual_spec.as_ref().map(|spec| path.with_file_name(spec));
+                if let Some(file) = beside.filter(|file| file.is_file()) {
+                    config.virtual_spec = Some(file.to_string_lossy().into_owned());
+                }
+                Ok(config)
+            }
             Err(cause) if cause.kind() == io::ErrorKind::NotFound && !required => {
                 Ok(Self::default())
             }
@@ -100,6 +144,18 @@ fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::E
     parse_duration(&text).map_err(de::Error::custom)
 }
 
+fn xid_table<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<BTreeMap<u32, XidAction>, D::Error> {
+    let numbered = |(xid, action): (String, XidAction)| match xid.parse() {
+        Ok(xid) => Ok((xid, action)),
+        Err(_) => Err(de::Error::custom(format!(
+            "`{xid}` is not an Xid; write its number, as in 109 = \"ignore\""
+        ))),
+    };
+    BTreeMap::<String, XidAction>::deserialize(deserializer)?.into_iter().map(numbered).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -125,7 +181,7 @@ mod tests {
             (
                 "\n[gpus]\nmax_sharer = 3",
                 3,
-                "unknown setting `max_sharer`, expected `switch_mig_mode` or",
+                "unknown setting `max_sharer`, expected one of `switch_mig_mode`",
             ),
             ("[gpus]\nswitch_mig_mode = \"yes\"", 2, "true, false or a list"),
             ("[jobs]\ngrace = 10", 2, "such as \"90s\""),

@@ -7,11 +7,11 @@ use std::path::PathBuf;
 use std::sync::mpsc::Sender;
 use std::time::Duration;
 
-use berth_api::{Check, Submission};
+use berth_api::{Check, Limit, Submission};
 use berth_core::allocation::Allocation;
 use berth_core::ids::{GpuId, JobId, UserId};
 use berth_core::inventory::{GpuStatus, NodeSpec};
-use berth_core::units::Time;
+use berth_core::units::{Mib, Time};
 
 use crate::controller::Message;
 
@@ -38,6 +38,8 @@ pub struct RunId {
 pub enum Order {
     /// Always the first: every run on record. Each is answered with `Started` or `Ended`.
     Adopt(Vec<Booking>),
+    /// Runs that the controller believes are going on. Any that is not is answered with `Ended`.
+    Reconcile(Vec<Booking>),
     Launch(Box<Launch>),
     Stop {
         run: RunId,
@@ -50,6 +52,10 @@ pub enum Order {
         run: RunId,
         client: UnixStream,
     },
+    /// Forgets a GPU's faults. Answered with `Gpu`, if that changes anything.
+    Resume(GpuId),
+    /// Answered once every earlier order has been.
+    Flush(tokio::sync::oneshot::Sender<()>),
     /// Answered with `MigSwitched`.
     SwitchMig {
         gpu: GpuId,
@@ -72,20 +78,35 @@ pub struct Launch {
     pub time_limit: Option<Duration>,
     pub grace: Duration,
     pub output: PathBuf,
+    /// How often the job has run before.
+    pub restarts: u32,
 }
 
 #[derive(Debug)]
 pub enum Event {
-    /// `uuids` has one for each device of the allocation, in order, or none if they are unknown.
+    /// `devices` has one for each device of the allocation, in order, or none if they are unknown.
     Started {
         run: RunId,
-        uuids: Vec<String>,
+        devices: Vec<ReadyDevice>,
     },
     /// All the run's processes are gone and its devices are free.
     Ended {
         run: RunId,
         outcome: Outcome,
+        exhausted: Option<Memory>,
         at: Time,
+    },
+    /// `runs`, which may be none, cannot go on.
+    Fault {
+        gpu: GpuId,
+        runs: Vec<RunId>,
+        message: String,
+    },
+    /// The run has stayed over its limit of GPU memory.
+    OverLimit {
+        run: RunId,
+        used: Mib,
+        limit: Mib,
     },
     Gpu {
         gpu: GpuId,
@@ -95,6 +116,19 @@ pub enum Event {
         gpu: GpuId,
         result: Result<(), String>,
     },
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ReadyDevice {
+    pub uuid: String,
+    pub limit: Limit,
+}
+
+/// A kind of memory that a job ran out of.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Memory {
+    Host,
+    Gpu,
 }
 
 /// Codes are a shell's: the exit status, or 128 plus a signal.

@@ -1,7 +1,9 @@
 //! Where a server keeps its state.
 
-use std::env;
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::{env, io};
 
 use berth_core::ids::JobId;
 
@@ -19,11 +21,13 @@ pub struct Home {
 pub struct NoHome;
 
 impl Home {
+    /// The variable that tells a job whose it is.
+    pub const OF_JOB: &str = "BERTH_JOB_HOME";
     /// `BERTH_HOME`, else the system server's if one is installed, else the user's own.
     pub fn locate() -> Result<Self, NoHome> {
         if let Some(directory) = variable("BERTH_HOME") {
             let directory = std::path::absolute(directory).map_err(|_| NoHome)?;
-            return Ok(Self { config: directory.join("berth.toml"), directory });
+            return Ok(Self::at(directory));
         }
         if Path::new(SYSTEM_STATE).is_dir() {
             return Ok(Self { directory: SYSTEM_STATE.into(), config: SYSTEM_CONFIG.into() });
@@ -43,9 +47,19 @@ impl Home {
         })
     }
 
+    /// `directory` must be an absolute path.
+    pub fn at(directory: PathBuf) -> Self {
+        Self { config: directory.join("berth.toml"), directory }
+    }
+
     /// The system server is started by systemd, never by a client.
     pub fn is_system(&self) -> bool {
         self.directory == Path::new(SYSTEM_STATE)
+    }
+
+    /// A server that such a process started would be ended with the job.
+    pub fn runs_this_process(&self) -> bool {
+        variable(Self::OF_JOB).is_some_and(|directory| directory == self.directory)
     }
 
     pub fn directory(&self) -> &Path {
@@ -77,11 +91,20 @@ impl Home {
         self.directory.join("logs")
     }
 
+    pub fn create_logs(&self) -> io::Result<()> {
+        DirBuilder::new().recursive(true).mode(0o700).create(self.logs())
+    }
+
     pub fn log(&self, job: JobId) -> PathBuf {
         self.logs().join(format!("{job}.log"))
     }
 
-    /// For the engine's own files.
+    /// For what the engine keeps besides its runs.
+    pub fn file(&self, name: &str) -> PathBuf {
+        self.directory.join(name)
+    }
+
+    /// For the engine's notes of each run.
     pub fn runs(&self) -> PathBuf {
         self.directory.join("runs")
     }

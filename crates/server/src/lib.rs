@@ -9,4 +9,4 @@ mod http;
 mod serve;
 
 pub use http::openapi;
-pub use serve::{ServeError, Server};
+pub use serve::{Leftovers, ServeError, Server, Setup};

@@ -18,6 +18,22 @@ use crate::home::Home;
 use crate::http;
 
 const VIRTUAL_SETTING: &str = "virtual";
+const CONFIG_SETTING: &str = "config";
+
+/// How a server was asked to run.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Setup {
+    pub virtual_spec: Option<String>,
+    /// The file given with `--config`.
+    pub config_file: Option<String>,
+}
+
+/// What the last server left unfinished.
+#[derive(Debug)]
+pub struct Leftovers {
+    pub setup: Setup,
+    pub gpu_jobs: usize,
+}
 
 #[derive(Debug, thiserror::Error)]
 pub enum ServeError {
@@ -34,14 +50,13 @@ pub enum ServeError {
 /// A server that holds its home, and awaits an engine.
 pub struct Server {
     home: Home,
-    config: Config,
     store: Store,
     inbox: (mpsc::Sender<Message>, mpsc::Receiver<Message>),
     _lock: File,
 }
 
 impl Server {
-    pub fn open(home: Home, config: Config) -> Result<Self, ServeError> {
+    pub fn open(home: Home) -> Result<Self, ServeError> {
         create_directory(home.directory(), if serves_everyone() { 0o755 } else { 0o700 })?;
         let lock_path = home.lock();
         let lock = OpenOptions::new().create(true).append(true).mode(0o600).open(&lock_path);
@@ -50,43 +65,52 @@ impl Server {
             TryLockError::WouldBlock => ServeError::AlreadyRunning(home.directory().to_owned()),
             TryLockError::Error(cause) => failed("lock", &lock_path)(cause),
         })?;
-        create_directory(&home.logs(), 0o700)?;
+
         let store = Store::open(&home.database())?;
-        Ok(Self { home, config, store, inbox: mpsc::channel(), _lock: lock })
+        Ok(Self { home, store, inbox: mpsc::channel(), _lock: lock })
     }
 
     pub fn events(&self) -> Events {
         Events(self.inbox.0.clone())
     }
 
-    /// The virtual GPUs of the last server here, if it left jobs unfinished.
-    pub fn unfinished_virtual_spec(&self) -> Result<Option<String>, ServeError> {
-        let Some(spec) = self.store.setting(VIRTUAL_SETTING)? else { return Ok(None) };
-        Ok((!self.store.unfinished_jobs()?.is_empty()).then_some(spec))
+    /// `None` if every job has ended.
+    pub fn leftovers(&self) -> Result<Option<Leftovers>, ServeError> {
+        let jobs = self.store.unfinished_jobs()?;
+        let gpu_jobs = jobs.iter().filter(|record| record.job.request.gpus > 0).count();
+        Ok((!jobs.is_empty()).then_some(Leftovers { setup: self.last_setup()?, gpu_jobs }))
+    }
+
+    fn last_setup(&self) -> Result<Setup, StoreError> {
+        Ok(Setup {
+            virtual_spec: self.store.setting(VIRTUAL_SETTING)?,
+            config_file: self.store.setting(CONFIG_SETTING)?,
+        })
     }
 
     /// Serves until `berth shutdown`, INT or TERM. Calls `on_ready` once clients can connect.
     pub fn run(
         mut self,
         engine: Box<dyn Engine>,
-        virtual_spec: Option<String>,
+        config: Config,
+        setup: Setup,
         on_ready: impl FnOnce(),
     ) -> Result<(), ServeError> {
-        if self.store.setting(VIRTUAL_SETTING)? != virtual_spec {
+        if self.last_setup()? != setup {
             let transaction = self.store.transaction()?;
-            transaction.put_setting(VIRTUAL_SETTING, virtual_spec.as_deref())?;
+            transaction.put_setting(VIRTUAL_SETTING, setup.virtual_spec.as_deref())?;
+            transaction.put_setting(CONFIG_SETTING, setup.config_file.as_deref())?;
             transaction.commit()?;
         }
         let (sender, inbox) = self.inbox;
         let app = http::App::new(
             Handle::new(sender),
-            Callers::new(self.config.admin_group.clone()),
+            Callers::new(config.admin_group.clone()),
             Store::open_reader(&self.home.database())?,
             self.home.clone(),
         );
         let socket = self.home.socket();
-        let controller =
-            Controller::recover(self.home, self.config, self.store, engine, virtual_spec)?;
+        let controller = Controller::recover(self.home, config, self.store, engine, setup)?;
         let listener = listen(&socket).map_err(failed("listen at", &socket))?;
         let controller = std::thread::Builder::new()
             .name("controller".into())

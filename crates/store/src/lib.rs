@@ -3,6 +3,7 @@
 mod record;
 mod schema;
 
+use std::collections::BTreeMap;
 use std::fs::OpenOptions;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
@@ -105,6 +106,13 @@ impl Store {
         Ok(self.connection.query_row(sql, [name], |row| row.get(0)).optional()?.flatten())
     }
 
+    /// Each node's name or GPU's UUID, with the reason.
+    pub fn drains(&self) -> Result<BTreeMap<String, String>> {
+        let mut statement = self.connection.prepare("SELECT target, reason FROM drains")?;
+        let rows = statement.query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?;
+        Ok(rows.collect::<rusqlite::Result<_>>()?)
+    }
+
     fn documents<T: DeserializeOwned>(&self, sql: &str, parameters: impl Params) -> Result<Vec<T>> {
         let mut statement = self.connection.prepare_cached(sql)?;
         let texts = statement.query_map(parameters, |row| row.get::<_, String>(0))?;
@@ -136,6 +144,13 @@ impl Transaction<'_> {
             "INSERT OR REPLACE INTO settings (name, value) VALUES (?, ?)",
             params![name, value],
         )
+    }
+
+    pub fn replace_drains(&self, drains: &BTreeMap<String, String>) -> Result<()> {
+        self.execute("DELETE FROM drains", [])?;
+        drains.iter().try_for_each(|(target, reason)| {
+            self.execute("INSERT INTO drains VALUES (?, ?)", [target, reason])
+        })
     }
 
     pub fn commit(self) -> Result<()> {

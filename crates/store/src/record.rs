@@ -23,7 +23,7 @@ pub struct Run {
     pub stopping: Option<Stopping>,
 }
 
-/// A decision to end a run, and what the job then becomes.
+/// A decision to end a run, and what the job then becomes: `Pending`, if it is to run again.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Stopping {
     pub state: JobState,

@@ -55,6 +55,7 @@ impl Doctor {
                 });
                 let config = config.unwrap_or_default();
                 checks.extend(berth_local::inspect(
+                    &home,
                     &config,
                     parse_spec(config.virtual_spec.as_ref())?.as_ref(),
                 ));

@@ -110,7 +110,7 @@ impl Several {
 
     /// One job that cannot be cancelled does not spare the others.
     pub async fn cancel(self) -> Exit {
-        let client = Connection::locate()?.client;
+        let client = Connection::resume()?.client;
         let (mut jobs, mut status) = (Vec::new(), 0);
         for id in self.ids {
             match client.cancel(id).await {

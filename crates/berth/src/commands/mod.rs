@@ -27,6 +27,8 @@ pub fn execute(command: Command) -> Exit {
         Command::Exec(exec) => block_on(exec.execute()),
         Command::Nodes(nodes) => block_on(nodes.execute()),
         Command::Mig(mig) => block_on(mig.execute()),
+        Command::Drain(drain) => block_on(drain.execute()),
+        Command::Resume(resume) => block_on(resume.execute()),
         Command::Doctor(doctor) => block_on(doctor.execute()),
         Command::Serve(serve) => serve.execute(),
         Command::Shutdown { cancel_jobs, format } => {
@@ -36,6 +38,10 @@ pub fn execute(command: Command) -> Exit {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Command::command(), "berth", &mut script);
             print(String::from_utf8_lossy(&script).trim_end())?;
+            Ok(0)
+        }
+        Command::DenyLogins => {
+            print(berth_confine::logins::script().trim_end())?;
             Ok(0)
         }
         Command::Openapi => {

@@ -1,4 +1,4 @@
-//! `nodes` and `mig`.
+//! `nodes`, `mig`, `drain` and `resume`.
 
 use berth_api::{MigMode, Node};
 use berth_core::words::{all_of, one_of};
@@ -30,6 +30,60 @@ pub struct Mig {
 enum Change {
     Enable,
     Disable,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Drain {
+    /// A node's name, or a GPU as INDEX, NODE:INDEX or UUID
+    #[arg(value_name = "NODE|GPU")]
+    target: String,
+    /// What `nodes` and waiting jobs are told
+    #[arg(long)]
+    reason: Option<String>,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Resume {
+    /// A node's name, or a GPU as INDEX, NODE:INDEX or UUID
+    #[arg(value_name = "NODE|GPU")]
+    target: String,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Drain {
+    pub async fn execute(self) -> Exit {
+        let client = Connection::locate()?.client;
+        let nodes = client.nodes().await?;
+        let (node, gpu) = find_target(&nodes, &self.target)?;
+        let node = client.drain(&node.name, &berth_api::Drain { gpu, reason: self.reason }).await?;
+        note(format!(
+            "no new job will start there until `berth resume {}`; running ones go on",
+            self.target
+        ));
+        self.format.print(&node, |_| String::new())?;
+        Ok(0)
+    }
+}
+
+impl Resume {
+    pub async fn execute(self) -> Exit {
+        let client = Connection::locate()?.client;
+        let nodes = client.nodes().await?;
+        let (node, index) = find_target(&nodes, &self.target)?;
+        let node = client.resume(&node.name, index).await?;
+        self.format.print(&node, |_| String::new())?;
+        let mut status = 0;
+        for gpu in node.gpus.iter().filter(|gpu| index.is_none_or(|index| index == gpu.index)) {
+            if let Some(why) = gpu.outage.as_ref().or(node.outage.as_ref()) {
+                note(format!("GPU {} is still out of service: {why}", gpu.index));
+                status = 1;
+            }
+        }
+        Ok(status)
+    }
 }
 
 impl Nodes {
@@ -68,6 +122,17 @@ impl Mig {
         note(format!("GPU {index} has MIG {}", if on { "on" } else { "off" }));
         self.format.print(&node, |_| String::new())?;
         Ok(0)
+    }
+}
+
+fn find_target<'a>(nodes: &'a [Node], text: &str) -> Result<(&'a Node, Option<usize>), Failure> {
+    match (nodes.iter().find(|node| node.name == text), find_gpu(nodes, text)) {
+        (Some(node), _) => Ok((node, None)),
+        (None, Err(Failure::BadInput(message))) => Err(Failure::BadInput(format!(
+            "{message}; the nodes are {}",
+            all_of(nodes.iter().map(|node| &node.name))
+        ))),
+        (None, found) => found.map(|(node, index)| (node, Some(index))),
     }
 }
 

@@ -50,6 +50,15 @@ pub struct Exec {
 
 impl Run {
     pub async fn execute(self) -> Exit {
+        let has_own_terminal = self.pty;
+        let status = self.submit_and_join().await?;
+        if status == 128 + libc::SIGINT && !has_own_terminal {
+            interrupt_the_shell();
+        }
+        Ok(status)
+    }
+
+    async fn submit_and_join(self) -> Exit {
         check_first_word(&self.command)?;
         let io = if self.pty { Io::Terminal } else { Io::Pipes };
         let (submission, _) = self.request.submission(self.command, None, io)?;
@@ -71,7 +80,11 @@ impl Run {
             signal = signals.next() => {
                 // A terminal job keeps its place in the queue when the connection drops.
                 if !(self.pty && signal == libc::SIGHUP) {
-                    connection.client.cancel(id).await?;
+                    let cancelled = connection.client.cancel(id).await;
+                    // The next server drops a `run` that nobody comes back for.
+                    if self.pty || !cancelled.as_ref().is_err_and(ClientError::is_outage) {
+                        cancelled?;
+                    }
                     note(format!("job {id} cancelled"));
                 }
                 return Ok(128 + signal);
@@ -86,7 +99,7 @@ impl Run {
 
 impl Attach {
     pub async fn execute(self) -> Exit {
-        let connection = Connection::locate()?;
+        let connection = Connection::resume()?;
         let job = started(&connection, self.id).await?;
         if job.io != Io::Terminal {
             let id = job.id;
@@ -104,7 +117,7 @@ impl Attach {
 
 impl Exec {
     pub async fn execute(self) -> Exit {
-        let connection = Connection::locate()?;
+        let connection = Connection::resume()?;
         started(&connection, self.id).await?;
         let session = Session::Exec {
             command: self.command.into_iter().map(OsText::from).collect(),
@@ -118,6 +131,22 @@ impl Exec {
             Outcome::Detached => Ok(0),
             Outcome::Refused(message) => Err(Failure::Other(message)),
             Outcome::Dropped => Err(Failure::Other(format!("job {} has ended", self.id))),
+        }
+    }
+}
+
+/// A shell breaks out of a loop only if its child dies of the Ctrl-C, rather than exiting.
+#[allow(unsafe_code)]
+fn interrupt_the_shell() {
+    use rustix::process::{getpgrp, getpid, getsid};
+    let terminal = std::fs::File::open("/dev/tty").ok();
+    let is_foreground =
+        terminal.is_some_and(|terminal| rustix::termios::tcgetpgrp(terminal) == Ok(getpgrp()));
+    if is_foreground && getsid(None) != Ok(getpid()) {
+        // SAFETY: neither call touches memory, and no handler is left to run.
+        unsafe {
+            libc::signal(libc::SIGINT, libc::SIG_DFL);
+            libc::raise(libc::SIGINT);
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, IsTerminal};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use berth_api::UnfinishedJobs;
 use berth_api::client::ClientError;
@@ -12,9 +12,10 @@ use berth_gpu::virtual_gpus::VirtualSpec;
 use berth_local::LocalEngine;
 use berth_server::config::Config;
 use berth_server::home::Home;
-use berth_server::{ServeError, Server};
+use berth_server::{Leftovers, ServeError, Server, Setup};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{self, Pid, PidfdFlags, Resource};
+use rustix::process::{self, Pid, PidfdFlags, Resource, Rlimit};
+use rustix::thread::{CpuSet, sched_setaffinity};
 
 use crate::connection::Connection;
 use crate::failure::{Exit, Failure};
@@ -40,6 +41,9 @@ pub struct Serve {
     /// Leave the terminal once ready; for the clients that start a server
     #[arg(long, hide = true)]
     background: bool,
+    /// Start only if jobs were left unfinished, and as the server that left them
+    #[arg(long, hide = true)]
+    resume: bool,
 }
 
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
@@ -51,21 +55,22 @@ enum EngineName {
 impl Serve {
     pub fn execute(self) -> Exit {
         let home = Home::locate()?;
-        let config =
-            Config::load(self.config.as_deref().unwrap_or(home.config()), self.config.is_some())?;
-        let mut virtual_spec =
-            parse_spec(self.virtual_spec.as_ref().or(config.virtual_spec.as_ref()))?;
+        // Read first, so that a mistake is named even where a server is running.
+        let asked = self.load(&home, None);
+        let asked = if self.resume { None } else { Some(asked?) };
         if self.background {
             leave_client()?;
         }
         prepare_process();
-        let server = match Server::open(home.clone(), config.clone()) {
+        let server = match Server::open(home.clone()) {
             Err(ServeError::AlreadyRunning(_)) if self.background => return Ok(HOME_IS_TAKEN),
             opened => opened?,
         };
-        if virtual_spec.is_none() {
-            virtual_spec = parse_spec(server.unfinished_virtual_spec()?.as_ref())?;
-        }
+        let (config, virtual_spec, setup) = match (server.leftovers()?, asked) {
+            (None, None) => return Ok(0),
+            (None, Some(asked)) => asked,
+            (Some(leftovers), asked) => self.carry_on(&home, &leftovers, asked)?,
+        };
         let engine = match self.engine {
             EngineName::Local => {
                 let spawner = vec![crate::SPAWNER.into()];
@@ -76,12 +81,11 @@ impl Serve {
             .background
             .then(|| File::options().create(true).append(true).mode(0o600).open(home.server_log()));
         let log = log.transpose()?;
-        let virtual_spec = virtual_spec.map(|spec| spec.to_string());
         let hardware = virtual_spec
             .as_ref()
             .map(|spec| format!(" with virtual GPUs ({spec})"))
             .unwrap_or_default();
-        server.run(Box::new(engine), virtual_spec, || {
+        server.run(Box::new(engine), config, setup, || {
             if let Some(log) = log {
                 print(format!("started a server{hardware}; `berth shutdown` stops it")).ok();
                 rustix::stdio::dup2_stdout(&log)
@@ -92,7 +96,64 @@ impl Serve {
         })?;
         Ok(0)
     }
+
+    /// The settings and the GPUs that the flags ask for, or failing them `config_file`.
+    fn load(&self, home: &Home, config_file: Option<&String>) -> Result<Choice, Failure> {
+        let file = self
+            .config
+            .clone()
+            .or(config_file.map(PathBuf::from))
+            .map(std::path::absolute)
+            .transpose()?;
+        let config = Config::load(file.as_deref().unwrap_or(home.config()), file.is_some())?;
+        let virtual_spec = parse_spec(self.virtual_spec.as_ref().or(config.virtual_spec.as_ref()))?;
+        let setup = Setup {
+            virtual_spec: virtual_spec.as_ref().map(ToString::to_string),
+            config_file: file.map(|file| file.to_string_lossy().into_owned()),
+        };
+        Ok((config, virtual_spec, setup))
+    }
+
+    /// Unfinished jobs keep the GPUs that they were accepted for, and a server that a client
+    /// starts keeps their settings too.
+    fn carry_on(
+        &self,
+        home: &Home,
+        leftovers: &Leftovers,
+        asked: Option<Choice>,
+    ) -> Result<Choice, Failure> {
+        let last = &leftovers.setup;
+        let last_file =
+            last.config_file.as_ref().filter(|file| self.background && Path::new(file).exists());
+        let (config, virtual_spec, setup) = match asked {
+            Some(asked) if last_file.is_none() => asked,
+            _ => self.load(home, last_file)?,
+        };
+        // A capture that has been deleted since cannot be kept.
+        let Ok(last_spec) = parse_spec(last.virtual_spec.as_ref()) else {
+            return Ok((config, virtual_spec, setup));
+        };
+        if virtual_spec.is_none() || self.resume {
+            return Ok((
+                config,
+                last_spec,
+                Setup { virtual_spec: last.virtual_spec.clone(), ..setup },
+            ));
+        }
+        if leftovers.gpu_jobs > 0 && setup.virtual_spec != last.virtual_spec {
+            let hardware = last_spec
+                .map_or("this machine's own GPUs".to_owned(), |spec| format!("--virtual {spec}"));
+            let jobs = count(leftovers.gpu_jobs, "unfinished job");
+            let advice = "`berth shutdown --cancel-jobs` clears the way";
+            return Err(Failure::BadInput(format!(
+                "the last server left {jobs} on {hardware}; {advice}"
+            )));
+        }
+        Ok((config, virtual_spec, setup))
+    }
 }
+
+type Choice = (Config, Option<VirtualSpec>, Setup);
 
 pub fn parse_spec(text: Option<&String>) -> Result<Option<VirtualSpec>, Failure> {
     Ok(text.map(|text| VirtualSpec::parse(text)).transpose()?)
@@ -104,6 +165,7 @@ pub fn parse_spec(text: Option<&String>) -> Result<Option<VirtualSpec>, Failure>
 fn leave_client() -> io::Result<()> {
     process::setsid()?;
     std::env::set_current_dir("/")?;
+    shed_limits();
     let open = fs::read_dir("/proc/self/fd")?
         .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
     for descriptor in open.filter(|&descriptor| descriptor > 2).collect::<Vec<i32>>() {
@@ -111,6 +173,19 @@ fn leave_client() -> io::Result<()> {
         unsafe { libc::close(descriptor) };
     }
     Ok(())
+}
+
+/// What one client's shell allowed it is no rule for every later job. Only root can shed it all.
+fn shed_limits() {
+    let mut every_core = CpuSet::new();
+    (0..CpuSet::MAX_CPU).for_each(|core| every_core.set(core));
+    sched_setaffinity(None, &every_core).ok();
+    process::setpriority_process(None, 0).ok();
+    for resource in [Resource::As, Resource::Cpu, Resource::Data, Resource::Fsize] {
+        let most = process::getrlimit(resource).maximum;
+        let set = |limit| process::setrlimit(resource, Rlimit { current: limit, maximum: limit });
+        set(None).or_else(|_| set(most)).ok();
+    }
 }
 
 fn prepare_process() {
@@ -134,7 +209,8 @@ fn prepare_process() {
 
 pub async fn shut_down(cancel_jobs: bool, format: Format) -> Exit {
     let jobs = if cancel_jobs { UnfinishedJobs::Cancel } else { UnfinishedJobs::Leave };
-    let server = match Connection::locate()?.client.shut_down(jobs).await {
+    let connection = if cancel_jobs { Connection::resume()? } else { Connection::locate()? };
+    let server = match connection.client.shut_down(jobs).await {
         Err(ClientError::NoServer(_)) => {
             note("no server is running");
             return Ok(0);

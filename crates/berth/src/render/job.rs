@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use berth_api::{ComputeInstance, Device, DeviceKind, Job, JobState, Request};
+use berth_api::{ComputeInstance, Device, DeviceKind, Job, JobState, Limit, Request};
 use berth_core::units::{Mib, Span};
 use berth_core::words::{all_of, count, number_ranges};
 use jiff::Timestamp;
@@ -57,6 +57,7 @@ pub fn details(job: &Job) -> String {
                 "device",
                 Some(format!("{}{}, {}", card(device, device.gpu), part(device), device.uuid)),
             ));
+            rows.push(("limit", device.limit.and_then(limit).map(str::to_owned)));
         }
     }
     rows.extend([
@@ -106,6 +107,16 @@ pub fn placement(job: &Job) -> String {
     }
 }
 
+fn limit(limit: Limit) -> Option<&'static str> {
+    match limit {
+        Limit::Whole => None,
+        Limit::Gi => Some("the GPU instance's own memory"),
+        Limit::Driver => Some("the driver's cgroup limit, and the watchdog"),
+        Limit::Interposer => Some("the CUDA interposer, and the watchdog"),
+        Limit::Watchdog => Some("the watchdog alone"),
+    }
+}
+
 fn card(device: &Device, index: impl std::fmt::Display) -> String {
     format!("{}GPU {index} ({})", if device.is_virtual { "virtual " } else { "" }, device.model)
 }
@@ -140,7 +151,13 @@ fn as_submitted(job: &Job) -> Vec<(&'static str, Option<String>)> {
         ),
         ("directory", Some(job.directory.clone())),
         ("output", job.output.clone()),
+        ("image", job.image.clone()),
+        ("restarts", job.restartable.then(|| job.restarts.to_string())),
         ("request", Some(asked(request))),
+        (
+            "compute",
+            request.compute_percent.map(|percent| format!("at most {percent}%, under MPS")),
+        ),
         ("card memory", request.min_gpu_memory_mib.map(|mib| format!("at least {}", Mib(mib)))),
         ("host memory", request.memory_mib.map(|mib| Mib(mib).to_string())),
         (

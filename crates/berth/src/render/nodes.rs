@@ -25,6 +25,7 @@ pub fn draw(nodes: &[Node], list_all: bool) -> String {
             node.cpus,
             if node.gpus.is_empty() { "; no GPU" } else { "" },
         )];
+        lines.extend(node.outage.iter().map(|why| format!("  out of service: {}", printable(why))));
         let bars =
             columns(node.gpus.iter().map(|gpu| {
                 [format!("GPU {}", gpu.index), gpu.model.clone(), bar(gpu), summary(gpu)]

@@ -162,6 +162,15 @@ impl Lab {
         Some(rustix::net::sockopt::socket_peercred(stream.ok()?).ok()?.pid)
     }
 
+    /// Starts a server in the foreground, and waits until it answers.
+    pub fn serve(&self) -> Child {
+        let server = self.command("serve").stderr(Stdio::null()).spawn().unwrap();
+        eventually(|| {
+            self.server_pid().filter(|&pid| pid == Pid::from_child(&server)).ok_or("not up")
+        });
+        server
+    }
+
     pub fn kill_server(&self) {
         kill_process(self.server_pid().unwrap(), Signal::KILL).unwrap();
         eventually(|| self.server_pid().map_or(Ok(()), Err));

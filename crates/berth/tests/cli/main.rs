@@ -2,10 +2,14 @@
 #![allow(clippy::unwrap_used)]
 
 mod bad_input;
+mod crashes;
 mod devices;
+mod health;
 mod http;
 mod lab;
+mod limits;
 mod nvml;
 mod running;
 mod server;
 mod terminals;
+mod users;

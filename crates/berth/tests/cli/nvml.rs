@@ -7,7 +7,7 @@ use crate::lab::{Lab, eventually, id};
 
 const MAY_SWITCH: &str = "[gpus]\nswitch_mig_mode = true";
 
-fn install(gpus: Vec<Gpu>) -> FakeNvml {
+pub fn install(gpus: Vec<Gpu>) -> FakeNvml {
     FakeNvml::install(Machine::new(gpus))
 }
 

@@ -108,3 +108,54 @@ fn completions_are_a_valid_script_that_knows_the_flags() {
     let complete = ". ./berth.bash; COMP_WORDS=(berth run --gpu-); COMP_CWORD=2; _berth berth --gpu- run; echo ${COMPREPLY[*]}";
     assert_eq!(lab.program("bash").args(["-c", complete]).output().unwrap().stdout, b"--gpu-mem\n");
 }
+
+#[test]
+fn unfinished_jobs_keep_their_settings_and_their_gpus() {
+    let lab = Lab::new();
+    lab.write("lab.toml", "virtual = 't4'\n[gpus]\nmax_sharers = 1");
+    let mut server = lab.command("serve --config lab.toml").stderr(Stdio::null()).spawn().unwrap();
+    eventually(|| lab.server_pid().ok_or("not up"));
+    let (first, second) = (lab.queue("--gpu-mem 1G"), lab.queue("--gpu-mem 1G"));
+    lab.ok("shutdown");
+    server.wait().unwrap();
+
+    let other = lab.berth("submit --virtual a30 -- true");
+    assert!(
+        other.status == 2 && other.stderr.contains("2 unfinished jobs on --virtual t4:1"),
+        "{other:?}"
+    );
+    lab.ok("run -- true");
+    lab.await_reason(second, "sharer_limit");
+    lab.ok("shutdown");
+    lab.ok("shutdown --cancel-jobs");
+    lab.ok("run --virtual a30 -- true");
+    assert_eq!(
+        [first, second].map(|job| lab.job(job)["state"].clone()),
+        ["cancelled", "cancelled"]
+    );
+}
+
+#[test]
+fn a_run_whose_client_left_during_an_outage_never_starts() {
+    let lab = Lab::with_virtual("t4");
+    let holder = lab.start("--gpus 1");
+    let mut waiter = lab.command("run --gpus 1 -- true").stderr(Stdio::null()).spawn().unwrap();
+    eventually(|| Some(lab.berth("show 2")).filter(|said| said.status == 0).ok_or("not there"));
+    lab.ok("shutdown");
+    waiter.kill().and_then(|()| waiter.wait()).unwrap();
+    lab.end(&[id(&holder)]);
+    lab.await_reason(2, "abandoned");
+    assert_eq!(lab.job(2)["started_at"], json!(null));
+}
+
+#[test]
+fn the_first_clients_limits_do_not_bind_later_jobs() {
+    let lab = Lab::new();
+    let first = lab
+        .program("sh")
+        .args(["-c", "ulimit -S -t 100; \"$0\" run -- true", crate::lab::BERTH])
+        .status();
+    assert!(first.unwrap().success());
+    std::fs::remove_dir_all(lab.home().join("logs")).unwrap();
+    assert_ne!(lab.ok("run -- sh -c 'ulimit -t'"), "100\n");
+}

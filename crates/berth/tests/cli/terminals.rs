@@ -89,3 +89,21 @@ fn a_batch_job_cannot_be_attached() {
     let said = lab.berth("attach 1");
     assert!(said.status == 2 && said.stderr.contains("berth logs -f 1"), "{said:?}");
 }
+
+#[test]
+fn ctrl_c_breaks_a_shell_loop_of_runs() {
+    let mut lab = Lab::new();
+    lab.set("PS1", "prompt>");
+    lab.set("BERTH", crate::lab::BERTH);
+    let mut shell = Terminal::open(&lab, "run --pty --cpus 0.1 -- bash --norc");
+    shell.expect("prompt>");
+    shell.type_keys(
+        "for i in 1 2; do $BERTH run --cpus 0.1 -- sh -c 'echo in-$0; exec sleep 600' $i; done\r",
+    );
+    shell.expect("in-1");
+    shell.type_keys("\x03");
+    lab.await_state(2, "cancelled");
+    shell.type_keys("echo status-$?\r");
+    shell.expect("status-130");
+    assert_eq!(lab.berth("show 3").status, 2);
+}

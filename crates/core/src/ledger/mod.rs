@@ -57,6 +57,11 @@ impl Ledger {
         self.nodes[gpu.node.0].change_gpu(gpu.index, |book| book.set_cordon(reason));
     }
 
+    /// Keeps new jobs off a node, for the reason given, or lets them on again.
+    pub fn cordon_node(&mut self, node: NodeId, reason: Option<String>) {
+        self.nodes[node.0].set_cordon(reason);
+    }
+
     /// Books all of `parts`, or none.
     pub fn book(&mut self, job: JobId, user: UserId, parts: &[Part]) -> Result<(), Conflict> {
         for (booked, part) in parts.iter().enumerate() {

@@ -7,8 +7,8 @@ use super::{Conflict, GpuBook, Holding};
 use crate::allocation::Part;
 use crate::ids::{JobId, NodeId, UserId};
 use crate::inventory::{GpuSpec, GpuStatus, NodeSpec};
-use crate::room::Room;
-use crate::units::MilliCpus;
+use crate::room::{GpuRoom, Room};
+use crate::units::{Mib, MilliCpus};
 
 /// A job on a node.
 #[derive(Debug, Clone)]
@@ -25,6 +25,9 @@ pub struct NodeBook {
     gpus: Vec<GpuBook>,
     tenants: BTreeMap<JobId, Tenant>,
     max_sharers: Option<usize>,
+    cordon: Option<Arc<str>>,
+    free_cpus: MilliCpus,
+    free_memory: Mib,
     room: Room,
 }
 
@@ -38,12 +41,19 @@ impl NodeBook {
         assert_eq!(spec.gpus.len(), statuses.len(), "each GPU needs a status");
         let gpus: Vec<GpuBook> =
             spec.gpus.iter().zip(statuses).map(|(gpu, status)| GpuBook::new(gpu, status)).collect();
-        let room = Room {
-            cpus: spec.cpus,
-            memory: spec.memory,
-            gpus: gpus.iter().map(|gpu| gpu.room(max_sharers)).collect(),
+        let mut book = Self {
+            id,
+            free_cpus: spec.cpus,
+            free_memory: spec.memory,
+            spec: Arc::new(spec),
+            gpus,
+            tenants: BTreeMap::new(),
+            max_sharers,
+            cordon: None,
+            room: Room::default(),
         };
-        Self { id, spec: Arc::new(spec), gpus, tenants: BTreeMap::new(), max_sharers, room }
+        book.survey();
+        book
     }
 
     pub fn id(&self) -> NodeId {
@@ -70,6 +80,16 @@ impl NodeBook {
         &self.room
     }
 
+    /// Why the node takes no new work, if it takes none.
+    pub fn outage(&self) -> Option<&str> {
+        self.cordon.as_deref()
+    }
+
+    /// What no job holds, whether or not the node offers it.
+    pub fn unbooked(&self) -> (MilliCpus, Mib) {
+        (self.free_cpus, self.free_memory)
+    }
+
     pub fn max_sharers(&self) -> Option<usize> {
         self.max_sharers
     }
@@ -94,14 +114,15 @@ impl NodeBook {
         if self.tenants.contains_key(&job) {
             return Err(Conflict::Twice(job));
         }
-        if part.cpus > self.room.cpus || part.memory > self.room.memory {
+        if part.cpus > self.free_cpus || part.memory > self.free_memory {
             return Err(Conflict::Host);
         }
         if let Some(device) = part.devices.iter().find(|device| device.gpu >= self.gpus.len()) {
             return Err(Conflict::NoSuchGpu(device.gpu));
         }
-        self.room.cpus -= part.cpus;
-        self.room.memory -= part.memory;
+        self.free_cpus -= part.cpus;
+        self.free_memory -= part.memory;
+        self.survey_host();
         self.tenants.insert(job, tenant);
         for &device in &part.devices {
             if let Err(conflict) =
@@ -116,8 +137,9 @@ impl NodeBook {
 
     pub fn release(&mut self, job: JobId) -> Option<Tenant> {
         let tenant = self.tenants.remove(&job)?;
-        self.room.cpus += tenant.part.cpus;
-        self.room.memory += tenant.part.memory;
+        self.free_cpus += tenant.part.cpus;
+        self.free_memory += tenant.part.memory;
+        self.survey_host();
         for device in &tenant.part.devices {
             self.change_gpu(device.gpu, |gpu| gpu.release(job));
         }
@@ -126,7 +148,12 @@ impl NodeBook {
 
     pub(super) fn set_max_sharers(&mut self, most: Option<usize>) {
         self.max_sharers = most;
-        self.room.gpus = self.gpus.iter().map(|gpu| gpu.room(most)).collect();
+        self.survey();
+    }
+
+    pub(super) fn set_cordon(&mut self, reason: Option<String>) {
+        self.cordon = reason.map(Arc::from);
+        self.survey();
     }
 
     pub(super) fn change_gpu<T>(
@@ -135,7 +162,25 @@ impl NodeBook {
         change: impl FnOnce(&mut GpuBook) -> T,
     ) -> T {
         let result = change(&mut self.gpus[index]);
-        self.room.gpus[index] = self.gpus[index].room(self.max_sharers);
+        self.room.gpus[index] = self.gpu_room(index);
         result
+    }
+
+    fn survey(&mut self) {
+        self.survey_host();
+        self.room.gpus = (0..self.gpus.len()).map(|index| self.gpu_room(index)).collect();
+    }
+
+    fn survey_host(&mut self) {
+        (self.room.cpus, self.room.memory) =
+            if self.cordon.is_none() { self.unbooked() } else { Default::default() };
+    }
+
+    fn gpu_room(&self, index: usize) -> GpuRoom {
+        if self.cordon.is_none() {
+            self.gpus[index].room(self.max_sharers)
+        } else {
+            GpuRoom::default()
+        }
     }
 }

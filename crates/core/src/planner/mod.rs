@@ -78,6 +78,15 @@ impl Planner {
         Refusal::check(&self.ledger, request)
     }
 
+    pub fn has_waiting_jobs(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
+    /// Each running job, with what it holds.
+    pub fn running(&self) -> impl Iterator<Item = (&Job, &Allocation)> {
+        self.running.values().map(|running| (&running.job, &running.allocation))
+    }
+
     pub fn enqueue(&mut self, job: Job) {
         self.waiting.insert(job.id, job);
     }

@@ -17,7 +17,7 @@ use crate::words::{count, one_of};
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
     #[error(
-        "there is no GPU here; to try Berth without one, use virtual GPUs, as in --virtual dgx-a100"
+        "there is no GPU here; to try virtual ones, run `berth shutdown` and add --virtual dgx-a100"
     )]
     NoGpus,
     #[error("no GPU here is a {wanted:?}; choose {}", one_of(present))]

@@ -5,7 +5,7 @@ use crate::inventory::{ForeignProcess, MigMode};
 use crate::ledger::{GpuBook, Ledger, NodeBook};
 use crate::place::Ask;
 use crate::request::{DeviceKind, Shape};
-use crate::room::GpuRoom;
+use crate::room::{GpuRoom, Room};
 use crate::units::{Mib, MilliCpus};
 use crate::words::{all_of, count};
 
@@ -26,6 +26,8 @@ pub enum Shortage {
     Foreign { gpu: String, memory: Mib, processes: Vec<ForeignProcess> },
     #[error("GPU {gpu} is out of service: {why}")]
     OutOfService { gpu: String, why: String },
+    #[error("node {node} is out of service: {why}")]
+    NodeOutOfService { node: String, why: String },
     #[error("GPU {gpu} must change MIG mode first: {why}")]
     MigMode { gpu: String, why: String },
     #[error("needs {}, and the most free on a suitable node is {free}", count(wanted, "CPU"))]
@@ -60,7 +62,7 @@ impl Shortage {
             Self::GpuMemory { .. } => "gpu_memory",
             Self::Sharers { .. } => "sharer_limit",
             Self::Foreign { .. } => "foreign_use",
-            Self::OutOfService { .. } => "out_of_service",
+            Self::OutOfService { .. } | Self::NodeOutOfService { .. } => "out_of_service",
             Self::MigMode { .. } => "mig_mode",
             Self::Cpus { .. } => "cpus",
             Self::Memory { .. } => "memory",
@@ -77,6 +79,11 @@ impl Shortage {
             .filter(|node| ask.fits(node.spec(), node.room()))
             .take(nodes)
             .count();
+        if fitting < nodes
+            && let Some(outage) = ledger.nodes().iter().find_map(|node| Self::of_node(node, ask))
+        {
+            return Some(outage);
+        }
         if fitting > 0 || nodes == 0 {
             return (fitting < nodes).then_some(Self::Nodes { wanted: nodes, free: fitting });
         }
@@ -93,6 +100,15 @@ impl Shortage {
         let with_cpus = with_devices().filter(|node| node.room().cpus >= shape.cpus);
         let free = with_cpus.map(|node| node.room().memory).max().unwrap_or_default();
         Some(Self::Memory { wanted: shape.memory, free })
+    }
+
+    /// Blames a node's outage only if the request would otherwise fit there now.
+    fn of_node(node: &NodeBook, ask: Ask<'_>) -> Option<Self> {
+        let why = node.outage()?.to_owned();
+        let (cpus, memory) = node.unbooked();
+        let gpus = node.gpus().iter().map(|gpu| gpu.room(node.max_sharers())).collect();
+        let would_fit = ask.fits(node.spec(), &Room { cpus, memory, gpus });
+        would_fit.then(|| Self::NodeOutOfService { node: node.spec().name.clone(), why })
     }
 
     fn of_devices(ledger: &Ledger, ask: Ask<'_>, free: usize) -> Self {

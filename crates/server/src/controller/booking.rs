@@ -54,9 +54,9 @@ pub(super) fn from_stored(ledger: &Ledger, parts: &[BookedPart]) -> Allocation {
         };
         Some(Part {
             node: node.id(),
-            cpus: MilliCpus(part.milli_cpus).min(node.room().cpus),
+            cpus: MilliCpus(part.milli_cpus).min(node.unbooked().0),
             cores: part.cores.iter().map(|&(core, share)| (core, MilliCpus(share))).collect(),
-            memory: Mib(part.memory_mib).min(node.room().memory),
+            memory: Mib(part.memory_mib).min(node.unbooked().1),
             devices: part.devices.iter().filter_map(device).collect(),
         })
     };
@@ -84,6 +84,7 @@ pub(super) fn devices(ledger: &Ledger, part: &Part) -> Vec<api::Device> {
             ci: device.mig_place().map(compute_instance),
             model: card.model.id().to_owned(),
             is_virtual: node.spec().is_virtual,
+            limit: None,
         }
     };
     part.devices.iter().map(device).collect()

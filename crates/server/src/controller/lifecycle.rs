@@ -2,86 +2,26 @@
 
 use std::time::Duration;
 
-use berth_api::{Io, Job, JobState, Reason};
+use berth_api::{Io, JobState, Reason};
 use berth_core::allocation::Allocation;
 use berth_core::ids::{GpuId, JobId, UserId};
 use berth_core::inventory::GpuStatus;
 use berth_core::planner;
 use berth_core::reason::{self, Refusal};
-use berth_core::units::{Span, Time};
+use berth_core::units::Time;
 use berth_store::{JobRecord, Run, Stopping};
-use nix::sys::signal::Signal;
 
+use super::ending::{End, over_limit};
 use super::{Controller, LiveJob, booking, timestamp};
-use crate::engine::{Booking, Event, Launch, Order, Outcome, RunId};
+use crate::engine::{Booking, Event, Launch, Memory, Order, Outcome, ReadyDevice, RunId};
 
 /// A job whose devices fail to be prepared this often in a row fails itself.
 const MOST_SETBACKS: u32 = 10;
 
-/// How a job ended.
-pub(super) struct End {
-    pub state: JobState,
-    pub exit_code: Option<i32>,
-    pub reason: Option<Reason>,
-}
+/// A job that keeps meeting faults is probably their cause.
+const MOST_RESTARTS: u32 = 5;
 
-impl End {
-    pub(super) fn new(
-        state: JobState,
-        exit_code: Option<i32>,
-        code: &str,
-        message: impl Into<String>,
-    ) -> Self {
-        Self { state, exit_code, reason: Some(Reason::new(code, message)) }
-    }
-
-    fn of(job: &Job, outcome: Outcome) -> Self {
-        use JobState::{Cancelled, Failed, Lost, Succeeded, TimedOut};
-        match outcome {
-            Outcome::Exited { code } => Self {
-                state: if code == 0 { Succeeded } else { Failed },
-                exit_code: Some(code),
-                reason: None,
-            },
-            Outcome::Signalled { signal } => match Signal::try_from(signal) {
-                Ok(Signal::SIGINT) if job.io != Io::Batch => Self::new(
-                    Cancelled,
-                    Some(128 + signal),
-                    "interrupted",
-                    "interrupted from its terminal",
-                ),
-                known => {
-                    let name = known
-                        .map_or_else(|_| format!("signal {signal}"), |known| known.to_string());
-                    Self::new(Failed, Some(128 + signal), "signal", format!("killed by {name}"))
-                }
-            },
-            Outcome::TimedOut { code } => {
-                let limit = Span(Duration::from_secs(job.request.time_limit_s.unwrap_or(0)));
-                Self::new(
-                    TimedOut,
-                    Some(code),
-                    "time_limit",
-                    format!("reached its time limit of {limit}"),
-                )
-            }
-            Outcome::Stopped { code } => Self::new(Cancelled, code, "cancelled", "cancelled"),
-            Outcome::Abandoned { code } => {
-                Self::new(Cancelled, code, "abandoned", "its `berth run` went away")
-            }
-            Outcome::Unrunnable { code, message } => {
-                Self::new(Failed, Some(code), "not_started", message)
-            }
-            Outcome::NotLaunched { message } => Self::new(Failed, None, "launch_failed", message),
-            Outcome::Lost => Self::new(
-                Lost,
-                None,
-                "lost",
-                "its supervisor vanished, as in a reboot, so its end is unknown",
-            ),
-        }
-    }
-}
+const GPU_FAULT: &str = "gpu_fault";
 
 impl Controller {
     pub(super) fn restore(&mut self, records: Vec<JobRecord>) {
@@ -91,9 +31,10 @@ impl Controller {
             let run = RunId { job: id, launch: record.launches };
             let job = record.job.request.settle().map(|request| planner::Job { id, user, request });
             let started = record.job.started_at.map_or(self.now, |at| Time(at.as_millisecond()));
-            let stored_run = record.run.clone();
+            let (stored_run, io) = (record.run.clone(), record.job.io);
             self.jobs.insert(id, LiveJob { record, setbacks: 0 });
             match (job, stored_run) {
+                (Ok(job), None) if io == Io::Pipes => drop(self.unclaimed.insert(id, job)),
                 (Ok(job), None) => self.planner.enqueue(job),
                 (Err(error), None) => {
                     self.finish(
@@ -119,6 +60,34 @@ impl Controller {
         self.engine.order(Order::Adopt(bookings));
     }
 
+    /// Somebody waits for the job again, so it may be worth a GPU.
+    pub(super) fn claim(&mut self, id: JobId) {
+        if let Some(job) = self.unclaimed.remove(&id) {
+            self.planner.enqueue(job);
+            self.needs_plan = true;
+        }
+    }
+
+    pub(super) fn abandon_unclaimed(&mut self) {
+        for id in std::mem::take(&mut self.unclaimed).into_keys() {
+            self.finish(
+                id,
+                End::of(&self.jobs[&id].record.job, Outcome::Abandoned { code: None }),
+                self.now,
+            );
+        }
+    }
+
+    pub(super) fn reconcile(&mut self) {
+        self.last_reconciled = self.now;
+        let booking = |(job, allocation): (&planner::Job, &Allocation)| Booking {
+            run: RunId { job: job.id, launch: self.jobs[&job.id].record.launches },
+            user: job.user,
+            allocation: allocation.clone(),
+        };
+        self.engine.order(Order::Reconcile(self.planner.running().map(booking).collect()));
+    }
+
     pub(super) fn record_start(&mut self, id: JobId, allocation: &Allocation) {
         let ledger = self.planner.ledger();
         let parts = allocation.iter().map(|part| booking::to_stored(ledger, part)).collect();
@@ -137,7 +106,7 @@ impl Controller {
         let run = RunId { job: id, launch: record.launches };
         let Ok(Some(submission)) = self.store.submission(id.0) else {
             let message = "its command cannot be read from the database".into();
-            return self.on_ended(run, Outcome::NotLaunched { message }, self.now);
+            return self.on_ended(run, Outcome::NotLaunched { message }, None, self.now);
         };
         self.engine.order(Order::Launch(Box::new(Launch {
             booking: Booking { run, user: UserId(record.uid), allocation },
@@ -145,6 +114,7 @@ impl Controller {
             submission,
             time_limit: record.job.request.time_limit_s.map(Duration::from_secs),
             grace: self.config.jobs.grace,
+            restarts: record.job.restarts,
             output: super::requests::output_path(&self.home, record),
         })));
     }
@@ -156,7 +126,10 @@ impl Controller {
         let run = RunId { job: id, launch: record.launches };
         match &mut record.run {
             Some(stored) => {
-                stored.stopping.get_or_insert(Stopping { state, reason });
+                // The first decision stands, unless it was only to run the job again.
+                if stored.stopping.as_ref().is_none_or(|earlier| !earlier.state.is_final()) {
+                    stored.stopping = Some(Stopping { state, reason });
+                }
                 self.unsaved.stops.push(Order::Stop { run, grace });
             }
             None => self.finish(id, End { state, exit_code: None, reason: Some(reason) }, self.now),
@@ -165,8 +138,15 @@ impl Controller {
 
     pub(super) fn on_event(&mut self, event: Event) {
         match event {
-            Event::Started { run, uuids } => self.on_started(run, uuids),
-            Event::Ended { run, outcome, at } => self.on_ended(run, outcome, at),
+            Event::Started { run, devices } => self.on_started(run, devices),
+            Event::Ended { run, outcome, exhausted, at } => {
+                self.on_ended(run, outcome, exhausted, at)
+            }
+            Event::Fault { gpu, runs, message } => self.on_fault(gpu, runs, &message),
+            Event::OverLimit { run, used, limit } if self.current_run(run).is_some() => {
+                self.stop(run.job, JobState::Failed, over_limit(used, limit));
+            }
+            Event::OverLimit { .. } => {}
             Event::Gpu { gpu, status } => self.on_gpu(gpu, *status),
             Event::MigSwitched { gpu, result } => self.on_mig_switched(gpu, result),
         }
@@ -177,19 +157,44 @@ impl Controller {
         record.run.as_ref().filter(|_| record.launches == run.launch)
     }
 
-    fn on_started(&mut self, run: RunId, uuids: Vec<String>) {
+    fn on_fault(&mut self, gpu: GpuId, mut runs: Vec<RunId>, message: &str) {
+        tracing::warn!(
+            "GPU {} of {}: {message}",
+            gpu.index,
+            self.planner.ledger().node(gpu.node).spec().name
+        );
+        runs.retain(|&run| self.current_run(run).is_some());
+        for run in runs {
+            let state =
+                if self.may_restart(run.job) { JobState::Pending } else { JobState::Failed };
+            self.stop(
+                run.job,
+                state,
+                Reason::new(GPU_FAULT, format!("GPU {}: {message}", gpu.index)),
+            );
+        }
+    }
+
+    fn may_restart(&self, id: JobId) -> bool {
+        let job = &self.jobs[&id].record.job;
+        job.restartable && job.restarts < MOST_RESTARTS
+    }
+
+    fn on_started(&mut self, run: RunId, ready: Vec<ReadyDevice>) {
         if self.current_run(run).is_none() {
             return;
         }
         let job = &mut self.edit_lazily(run.job).job;
         job.state = JobState::Running;
-        if uuids.len() == job.devices.len() {
-            job.devices.iter_mut().zip(uuids).for_each(|(device, uuid)| device.uuid = uuid);
+        if ready.len() == job.devices.len() {
+            for (device, ready) in job.devices.iter_mut().zip(ready) {
+                (device.uuid, device.limit) = (ready.uuid, Some(ready.limit));
+            }
         }
         self.wake_waiters(run.job);
     }
 
-    fn on_ended(&mut self, run: RunId, outcome: Outcome, at: Time) {
+    fn on_ended(&mut self, run: RunId, outcome: Outcome, exhausted: Option<Memory>, at: Time) {
         self.unsaved.ended_runs.push(run);
         let Some(stopping) = self.current_run(run).map(|stored| stored.stopping.clone()) else {
             return;
@@ -202,13 +207,30 @@ impl Controller {
                 return self.requeue(run.job);
             }
         }
-        // A job that ended by itself just as it was told to stop keeps its own result.
-        let was_stopped = matches!(outcome, Outcome::Stopped { .. } | Outcome::NotLaunched { .. });
+        // A job that ended by itself just as it was told to stop keeps its own result, unless that
+        // is the failure which a fault has caused.
+        let was_stopped = matches!(
+            outcome,
+            Outcome::Stopped { .. } | Outcome::NotLaunched { .. } | Outcome::Lost
+        );
         let mut end = End::of(&live.record.job, outcome);
-        if let Some(Stopping { state, reason }) = stopping.filter(|_| was_stopped) {
-            (end.state, end.reason) = (state, Some(reason));
+        end.blame(&live.record.job, exhausted);
+        match stopping {
+            Some(Stopping { state, reason })
+                if was_stopped || (end.state == JobState::Failed && reason.code == GPU_FAULT) =>
+            {
+                (end.state, end.reason) = (state, Some(reason));
+            }
+            _ if end.state == JobState::Lost && self.may_restart(run.job) => {
+                end.state = JobState::Pending
+            }
+            _ => {}
         }
-        self.finish(run.job, end, at);
+        if end.state.is_final() {
+            return self.finish(run.job, end, at);
+        }
+        self.edit(run.job).job.restarts += 1;
+        self.requeue(run.job);
     }
 
     fn on_gpu(&mut self, gpu: GpuId, status: GpuStatus) {
@@ -252,6 +274,7 @@ impl Controller {
 
     pub(super) fn finish(&mut self, id: JobId, end: End, at: Time) {
         self.planner.remove(id);
+        self.unclaimed.remove(&id);
         self.needs_plan = true;
         let record = self.edit(id);
         record.run = None;

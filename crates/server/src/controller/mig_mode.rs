@@ -17,6 +17,12 @@ pub(super) struct Change {
     requester: Option<oneshot::Sender<Verdict>>,
 }
 
+impl Change {
+    pub(super) fn reason(&self) -> String {
+        format!("MIG is being turned {}", if self.on { "on" } else { "off" })
+    }
+}
+
 impl Controller {
     /// The change is called off if the receiver is dropped while the card still drains.
     pub(crate) fn change_mig_mode(
@@ -56,10 +62,8 @@ impl Controller {
         on: bool,
         requester: Option<oneshot::Sender<Verdict>>,
     ) {
-        let reason = format!("MIG is being turned {}", if on { "on" } else { "off" });
-        self.planner.ledger_mut().cordon(gpu, Some(reason));
         self.mig_changes.insert(gpu, Change { on, is_ordered: false, requester });
-        self.needs_plan = true;
+        self.apply_cordon(gpu);
     }
 
     pub(super) fn advance_mig_changes(&mut self) {
@@ -79,7 +83,6 @@ impl Controller {
         if let Some(Change { requester: Some(requester), .. }) = self.mig_changes.remove(&gpu) {
             requester.send(verdict).ok();
         }
-        self.planner.ledger_mut().cordon(gpu, None);
-        self.needs_plan = true;
+        self.apply_cordon(gpu);
     }
 }

@@ -4,6 +4,8 @@
 //! busier the server is, the less each job costs.
 
 mod booking;
+mod drains;
+mod ending;
 mod handle;
 mod lifecycle;
 mod mig_mode;
@@ -29,8 +31,10 @@ pub(crate) use requests::output_path;
 use crate::config::Config;
 use crate::engine::{Engine, Order, RunId};
 use crate::home::Home;
+use crate::serve::Setup;
 
 const LARGEST_BATCH: usize = 1024;
+const TIME_TO_CLAIM: Duration = Duration::from_secs(5);
 const SAVE_RETRY: Duration = Duration::from_secs(1);
 
 pub(crate) struct Controller {
@@ -38,7 +42,7 @@ pub(crate) struct Controller {
     config: Config,
     store: Store,
     engine: Box<dyn Engine>,
-    virtual_spec: Option<String>,
+    setup: Setup,
     planner: Planner,
     /// Unfinished jobs, and finished ones until they are saved.
     jobs: BTreeMap<JobId, LiveJob>,
@@ -51,6 +55,12 @@ pub(crate) struct Controller {
     unsaved: Unsaved,
     waiters: HashMap<JobId, Vec<(Milestone, oneshot::Sender<Job>)>>,
     mig_changes: BTreeMap<GpuId, mig_mode::Change>,
+    /// By a node's name or a GPU's UUID.
+    drains: BTreeMap<String, String>,
+    last_reconciled: Time,
+    /// Waiting jobs of `berth run` whose clients have not been heard from since the restart.
+    unclaimed: BTreeMap<JobId, berth_core::planner::Job>,
+    started: Time,
 }
 
 struct LiveJob {
@@ -66,6 +76,7 @@ struct Unsaved {
     is_due: bool,
     jobs: BTreeSet<JobId>,
     submissions: Vec<(JobId, Submission)>,
+    drains: bool,
     ended_runs: Vec<RunId>,
     /// Sent even if the write fails: the job to stop may be the one that filled the disk.
     stops: Vec<Order>,
@@ -78,7 +89,7 @@ impl Controller {
         config: Config,
         store: Store,
         engine: Box<dyn Engine>,
-        virtual_spec: Option<String>,
+        setup: Setup,
     ) -> Result<Self, StoreError> {
         let mut ledger = Ledger::default();
         ledger.set_max_sharers(config.gpus.max_sharers.map(usize::from));
@@ -88,11 +99,15 @@ impl Controller {
         let records = store.unfinished_jobs()?;
         let mut controller = Self {
             last_id: JobId(store.last_job_id()?),
+            drains: store.drains()?,
+            last_reconciled: now(),
+            unclaimed: BTreeMap::new(),
+            started: now(),
             home,
             config,
             store,
             engine,
-            virtual_spec,
+            setup,
             planner: Planner::new(ledger),
             jobs: BTreeMap::new(),
             now: now(),
@@ -102,6 +117,7 @@ impl Controller {
             waiters: HashMap::new(),
             mig_changes: BTreeMap::new(),
         };
+        controller.apply_cordons();
         controller.restore(records);
         Ok(controller)
     }
@@ -110,10 +126,9 @@ impl Controller {
         let mut saved = self.settle();
         let mut is_stopping = false;
         while !is_stopping {
-            let first = match (&saved, self.unsaved.is_due) {
-                (Err(_), _) => inbox.recv_timeout(SAVE_RETRY),
-                (Ok(()), true) => inbox.recv_timeout(Duration::ZERO),
-                (Ok(()), false) => inbox.recv().map_err(RecvTimeoutError::from),
+            let first = match self.next_chore(saved.is_ok()) {
+                Some(time) => inbox.recv_timeout(time.since(now())),
+                None => inbox.recv().map_err(RecvTimeoutError::from),
             };
             is_stopping = matches!(first, Err(RecvTimeoutError::Disconnected));
             self.now = now();
@@ -131,8 +146,34 @@ impl Controller {
         }
     }
 
+    /// When there will be work to do even if nothing arrives.
+    fn next_chore(&self, could_save: bool) -> Option<Time> {
+        if !could_save {
+            return Some(self.now + SAVE_RETRY);
+        }
+        if self.unsaved.is_due || self.needs_plan {
+            return Some(self.now);
+        }
+        self.next_reconciliation().into_iter().chain(self.claims_close()).min()
+    }
+
+    fn claims_close(&self) -> Option<Time> {
+        (!self.unclaimed.is_empty()).then(|| self.started + TIME_TO_CLAIM)
+    }
+
+    /// A run whose end went unheard does harm only while some job waits for its devices.
+    fn next_reconciliation(&self) -> Option<Time> {
+        self.planner.has_waiting_jobs().then(|| self.last_reconciled + self.config.jobs.reconcile)
+    }
+
     /// Plans, records and acts.
     fn settle(&mut self) -> Result<(), Problem> {
+        if self.next_reconciliation().is_some_and(|time| time <= self.now) {
+            self.reconcile();
+        }
+        if self.claims_close().is_some_and(|time| time <= self.now) {
+            self.abandon_unclaimed();
+        }
         self.advance_mig_changes();
         let mut starts = Vec::new();
         if std::mem::take(&mut self.needs_plan) {
@@ -148,7 +189,10 @@ impl Controller {
             tracing::error!("cannot save: {error}");
             starts.iter().for_each(|(id, _)| self.requeue(*id));
             self.withdraw_submissions();
-            let message = format!("cannot write to {}: {error}", self.home.directory().display());
+            let message = format!(
+                "not recorded, as {} cannot be written: {error}; free some space and try again",
+                self.home.directory().display()
+            );
             return Err(Problem::new(ProblemKind::Failed, message));
         }
         starts.into_iter().for_each(|(id, allocation)| self.launch(id, allocation));
@@ -159,6 +203,9 @@ impl Controller {
         let transaction = self.store.transaction()?;
         for (id, submission) in &self.unsaved.submissions {
             transaction.put_submission(id.0, submission)?;
+        }
+        if self.unsaved.drains {
+            transaction.replace_drains(&self.drains)?;
         }
         let mut finished = Vec::new();
         for (id, live) in self.unsaved.jobs.iter().filter_map(|id| self.jobs.get_key_value(id)) {
@@ -173,7 +220,7 @@ impl Controller {
         for id in finished {
             self.jobs.remove(&id);
         }
-        self.unsaved.is_due = false;
+        (self.unsaved.is_due, self.unsaved.drains) = (false, false);
         self.unsaved.jobs.clear();
         self.unsaved.submissions.clear();
         self.unsaved.ended_runs.drain(..).for_each(|run| self.engine.order(Order::Forget(run)));

@@ -25,7 +25,7 @@ impl Controller {
         if self.is_closing {
             return Err(Problem::new(ProblemKind::Unavailable, "the server is shutting down"));
         }
-        if caller.uid != rustix::process::geteuid().as_raw() {
+        if !crate::serve::serves_everyone() && caller.uid != rustix::process::geteuid().as_raw() {
             return Err(Problem::new(
                 ProblemKind::Forbidden,
                 "this server runs only its owner's jobs",
@@ -34,6 +34,10 @@ impl Controller {
         self.check_virtual_spec(submission.virtual_spec.as_deref())?;
         let (mut job, request) =
             submission.settle().map_err(|error| Problem::new(ProblemKind::Invalid, error))?;
+        if job.request.compute_percent.is_some() && self.config.gpus.mps_pipe_directory.is_none() {
+            let message = "MPS is not set up here; drop --mps, or set mps_pipe_directory under [gpus] in berth.toml";
+            return Err(Problem::new(ProblemKind::NeverFits, message));
+        }
         self.planner
             .check(&request)
             .map_err(|refusal| Problem::new(ProblemKind::NeverFits, refusal))?;
@@ -55,11 +59,12 @@ impl Controller {
     }
 
     fn check_virtual_spec(&self, wanted: Option<&str>) -> Result<(), Problem> {
-        let Some(wanted) = wanted.filter(|&wanted| Some(wanted) != self.virtual_spec.as_deref())
+        let Some(wanted) =
+            wanted.filter(|&wanted| Some(wanted) != self.setup.virtual_spec.as_deref())
         else {
             return Ok(());
         };
-        let actual = match &self.virtual_spec {
+        let actual = match &self.setup.virtual_spec {
             Some(spec) => format!("--virtual {spec}"),
             None => "this machine's own hardware".to_owned(),
         };
@@ -105,6 +110,9 @@ impl Controller {
         id: JobId,
         until: Milestone,
     ) -> Result<oneshot::Receiver<Job>, Problem> {
+        if until == Milestone::Started {
+            self.claim(id);
+        }
         let job = self.job(id)?;
         let (waiter, woken) = oneshot::channel();
         if job.has_reached(until) {

@@ -66,7 +66,8 @@ impl Controller {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             pid: std::process::id(),
             engine: self.engine.name().to_owned(),
-            virtual_spec: self.virtual_spec.clone(),
+            virtual_spec: self.setup.virtual_spec.clone(),
+            config_file: self.setup.config_file.clone(),
             running_jobs,
             waiting_jobs: unfinished.count() - running_jobs,
             checks: self.engine.checks(),
@@ -103,9 +104,10 @@ impl Controller {
             name: node.spec().name.clone(),
             is_virtual: node.spec().is_virtual,
             cpus: node.spec().cpus.as_cpus(),
-            free_cpus: node.room().cpus.as_cpus(),
+            outage: node.outage().map(str::to_owned),
+            free_cpus: node.unbooked().0.as_cpus(),
             memory_mib: node.spec().memory.0,
-            free_memory_mib: node.room().memory.0,
+            free_memory_mib: node.unbooked().1.0,
             gpus: node
                 .cards()
                 .enumerate()

@@ -1,8 +1,8 @@
 //! A job's output, read from its file and followed as it grows.
 
-use std::fs::{File, OpenOptions};
+use std::fs::File;
 use std::io;
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,7 +13,7 @@ use axum::http::header;
 use axum::response::IntoResponse;
 use berth_api::{Job, Milestone, Problem, ProblemKind};
 use berth_core::ids::JobId;
-use rustix::fs::OFlags;
+
 use serde::Deserialize;
 use tokio::sync::oneshot;
 use utoipa::IntoParams;
@@ -51,12 +51,13 @@ pub(super) async fn logs(
     Query(reading): Query<Reading>,
 ) -> Result<impl IntoResponse, Refused> {
     let (id, home) = (JobId(id), app.home.clone());
-    let (path, mut job) = app
+    let (path, owner, mut job) = app
         .controller
         .ask(move |controller| {
             let record = controller.record(id)?;
             caller.must_own(&record)?;
-            Ok((output_path(&home, &record), controller.job(id)?))
+            let owner = record.output.as_ref().map(|_| record.uid);
+            Ok((output_path(&home, &record), owner, controller.job(id)?))
         })
         .await?;
     let mut ending = None;
@@ -74,8 +75,14 @@ pub(super) async fn logs(
     if job.started_at.is_none() {
         return Ok((headers, Body::empty()));
     }
-    let mut tail =
-        Tail { path, file: None, offset: reading.offset.unwrap_or(0).min(1 << 62), ending };
+    let mut tail = Tail {
+        path,
+        owner,
+        file: None,
+        offset: reading.offset.unwrap_or(0).min(1 << 62),
+        has_read: false,
+        ending,
+    };
     tail.open().await?;
     if tail.file.is_none() && job.state.is_final() && job.output.is_some() {
         return Err(tail.unreadable(io::ErrorKind::NotFound.into()).into());
@@ -85,8 +92,11 @@ pub(super) async fn logs(
 
 struct Tail {
     path: PathBuf,
+    /// Whose file it is, unless it is the server's own.
+    owner: Option<u32>,
     file: Option<Arc<File>>,
     offset: u64,
+    has_read: bool,
     /// Present while more may be written.
     ending: Option<oneshot::Receiver<Job>>,
 }
@@ -97,7 +107,6 @@ impl Tail {
         loop {
             let chunk = self.read().await?;
             if !chunk.is_empty() {
-                self.offset += chunk.len() as u64;
                 return Ok(Some((chunk.into(), self)));
             }
             let Some(ending) = &mut self.ending else { return Ok(None) };
@@ -112,20 +121,32 @@ impl Tail {
     async fn read(&mut self) -> Result<Vec<u8>, Problem> {
         self.open().await?;
         let (Some(file), offset) = (self.file.clone(), self.offset) else { return Ok(Vec::new()) };
+        let has_read = self.has_read;
         let read = blocking(move || {
+            // Writing to `/dev/stdout` with `>` starts the file again.
+            let offset = if file.metadata()?.len() < offset && has_read { 0 } else { offset };
             let mut chunk = vec![0; CHUNK];
             let length = file.read_at(&mut chunk, offset)?;
             chunk.truncate(length);
-            Ok(chunk)
+            Ok((offset + length as u64, chunk))
         });
-        read.await?.map_err(|error| self.unreadable(error))
+        let chunk;
+        (self.offset, chunk) = read.await?.map_err(|error| self.unreadable(error))?;
+        self.has_read |= !chunk.is_empty();
+        Ok(chunk)
     }
 
     /// The job creates its file a moment after it starts.
     async fn open(&mut self) -> Result<(), Problem> {
         if self.file.is_none() {
-            let path = self.path.clone();
-            self.file = match blocking(move || open_plain_file(&path)).await? {
+            let (path, owner) = (self.path.clone(), self.owner);
+            let open = move || {
+                owner.map_or_else(
+                    || File::open(&path),
+                    |uid| berth_confine::open_as_user(uid, &path),
+                )
+            };
+            self.file = match blocking(open).await? {
                 Ok(file) => Some(Arc::new(file)),
                 Err(error) if error.kind() == io::ErrorKind::NotFound => None,
                 Err(error) => return Err(self.unreadable(error)),
@@ -136,16 +157,5 @@ impl Tail {
 
     fn unreadable(&self, error: io::Error) -> Problem {
         Problem::new(ProblemKind::Conflict, format!("cannot read {}: {error}", self.path.display()))
-    }
-}
-
-/// Output may have been sent to a pipe or a device, which a read would block on or disturb.
-fn open_plain_file(path: &std::path::Path) -> io::Result<File> {
-    let flags = (OFlags::NONBLOCK | OFlags::NOCTTY).bits().cast_signed();
-    let file = OpenOptions::new().read(true).custom_flags(flags).open(path)?;
-    if file.metadata()?.is_file() {
-        Ok(file)
-    } else {
-        Err(io::Error::other("it is not a plain file"))
     }
 }

@@ -78,6 +78,8 @@ fn documented_routes() -> OpenApiRouter<Arc<App>> {
         .routes(routes!(logs::logs))
         .routes(routes!(nodes::list_nodes))
         .routes(routes!(nodes::set_mig_mode))
+        .routes(routes!(nodes::drain))
+        .routes(routes!(nodes::resume))
         .routes(routes!(server::info))
         .routes(routes!(server::shut_down))
         .routes(routes!(server::document))

@@ -18,3 +18,9 @@ CREATE TABLE settings (
     name  TEXT PRIMARY KEY,
     value TEXT
 ) STRICT;
+
+-- What administrators have taken out of service: a node by its name, or a GPU by its UUID.
+CREATE TABLE drains (
+    target TEXT PRIMARY KEY,
+    reason TEXT NOT NULL
+) STRICT;
