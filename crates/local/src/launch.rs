@@ -117,7 +117,6 @@ impl Site {
                     read_only: &read_only,
                     writable: &writable,
                     variables: &environment,
-                    is_terminal: submission.io == api::Io::Terminal,
                 },
             )
         };

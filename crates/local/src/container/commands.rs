@@ -2,8 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::io::{self, Write};
-use std::os::fd::{IntoRawFd, RawFd};
+use std::io::{self, IsTerminal};
 use std::os::unix::ffi::OsStringExt;
 use std::process::Command;
 use std::{env, process};
@@ -29,8 +28,8 @@ const HOST_VARIABLES: [&str; 10] = [
     "XDG_RUNTIME_DIR",
 ];
 
-/// Takes the place of the image's entry point, since Enroot has no option for a directory.
-const ENROOT_SCRIPT: &str = "cd \"$1\" && shift && exec \"$@\"\n";
+/// Enroot has no option for a directory.
+const IN_DIRECTORY: [&str; 3] = ["/bin/sh", "-c", r#"cd "$0" && exec "$@""#];
 
 pub(super) fn apptainer(
     command: &mut Command,
@@ -67,10 +66,8 @@ pub(super) fn enroot(
     container: &Container,
     image: &Image,
 ) -> Result<(), String> {
-    let script = inherited_pipe(ENROOT_SCRIPT)
-        .map_err(|error| format!("cannot pass enroot its script: {error}"))?;
-    command.args(["start", "--rw", "--rc"]).arg(format!("/proc/self/fd/{script}"));
-    if !container.is_confined {
+    command.args(["start", "--rw"]);
+    if !container.is_confined && !container.gpu_uuids.is_empty() {
         command.env("ENROOT_RESTRICT_DEV", "y");
     }
     for Mount { path, is_writable } in &container.mounts {
@@ -99,7 +96,7 @@ pub(super) fn enroot(
     if env::var_os("NVIDIA_DRIVER_CAPABILITIES").is_none() {
         command.args(["--env", "NVIDIA_DRIVER_CAPABILITIES=compute,utility"]);
     }
-    command.arg(image.name_for(Runtime::Enroot)).arg(&container.directory);
+    command.arg(image.name_for(Runtime::Enroot)).args(IN_DIRECTORY).arg(&container.directory);
     Ok(())
 }
 
@@ -115,7 +112,7 @@ pub(super) fn podman(
     command.args(["--network=host", "--ipc=host", "--security-opt=label=disable"]);
     // `berth exec` starts further containers for the same task.
     command.arg(format!("--name=berth-{}-{}", container.name, process::id()));
-    if container.is_terminal {
+    if io::stdin().is_terminal() {
         command.args(["--tty", "--detach-keys="]);
     }
     if !geteuid().is_root() {
@@ -182,11 +179,4 @@ fn refuse_any(bytes: &[u8], what: &str, runtime: Runtime, path: &OsText) -> Resu
         return Err(format!("{runtime} cannot mount {path:?}, which has {what}; rename it"));
     }
     Ok(())
-}
-
-/// Stays open across `exec`, and leaves no file behind.
-fn inherited_pipe(contents: &str) -> io::Result<RawFd> {
-    let (reader, writer) = rustix::pipe::pipe()?;
-    File::from(writer).write_all(contents.as_bytes())?;
-    Ok(reader.into_raw_fd())
 }

@@ -45,7 +45,6 @@ pub struct Containerised<'a> {
     pub writable: &'a [PathBuf],
     /// Berth's own, which override the image's.
     pub variables: &'a [(String, OsText)],
-    pub is_terminal: bool,
 }
 
 /// What crosses from the server to the job's process.
@@ -60,7 +59,6 @@ struct Container {
     is_confined: bool,
     mounts: Vec<Mount>,
     variables: Vec<(String, OsText)>,
-    is_terminal: bool,
 }
 
 /// A path that is the same inside as outside.
@@ -92,7 +90,6 @@ pub fn wrapper(runtime: Option<Runtime>, job: &Containerised<'_>) -> Vec<OsText>
         is_confined: job.is_confined,
         mounts: mounts.collect(),
         variables: job.variables.to_vec(),
-        is_terminal: job.is_terminal,
     };
     // This name for the program outlasts an upgrade, and needs no access to its directory.
     vec!["/proc/self/exe".into(), ENTER.into(), serde_json::json!(container).to_string().into()]
