@@ -7,6 +7,7 @@ use berth_api::{Check, Node, Verdict};
 use berth_core::units::Mib;
 use berth_server::config::Config;
 
+use super::hardware::Hardware;
 use super::serve::parse_spec;
 use crate::connection::Connection;
 use crate::failure::Exit;
@@ -20,10 +21,15 @@ const NFS_MAGIC: u64 = 0x6969;
 pub struct Doctor {
     #[command(flatten)]
     format: Format,
+    #[command(flatten)]
+    hardware: Hardware,
 }
 
 impl Doctor {
     pub async fn execute(self) -> Exit {
+        if self.hardware.is_wanted {
+            return self.report(&self.hardware.check().await?);
+        }
         let Connection { home, client } = Connection::locate()?;
         let config = Config::load(home.config(), false);
         let mut checks = vec![
@@ -61,6 +67,10 @@ impl Doctor {
                 ));
             }
         }
+        self.report(&checks)
+    }
+
+    fn report(&self, checks: &[Check]) -> Exit {
         self.format.print(&checks, |checks| render::checks(checks))?;
         Ok(checks.iter().any(|check| check.verdict == Verdict::Failed).into())
     }

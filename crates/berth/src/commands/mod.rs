@@ -1,6 +1,7 @@
 //! What each command does.
 
 pub mod doctor;
+mod hardware;
 pub mod jobs;
 pub mod nodes;
 pub mod run;

@@ -5,6 +5,7 @@ mod bad_input;
 mod containers;
 mod crashes;
 mod devices;
+mod hardware;
 mod health;
 mod http;
 mod lab;
