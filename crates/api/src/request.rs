@@ -107,7 +107,7 @@ impl Request {
         if time_limit.is_some_and(|limit| limit.is_zero() || limit > LONGEST_DURATION) {
             return Err(InvalidRequest::Unit { flag: "--time", cause: UnitError::DurationRange });
         }
-        Ok(core::Request { nodes: self.nodes, shape, time_limit })
+        Ok(core::Request { nodes: self.nodes, time_limit, ..core::Request::new(shape) })
     }
 
     fn kind(&self) -> Result<DeviceKind, InvalidRequest> {

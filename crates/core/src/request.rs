@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::inventory::GpuSpec;
 use crate::mig::MigRequest;
+use crate::topology::Spread;
 use crate::units::{Mib, MilliCpus};
 use crate::words::count;
 
@@ -13,6 +14,14 @@ pub struct Request {
     pub nodes: usize,
     pub shape: Shape,
     pub time_limit: Option<Duration>,
+    pub spread: Spread,
+}
+
+impl Request {
+    /// One node, with no time limit.
+    pub fn new(shape: Shape) -> Self {
+        Self { nodes: 1, shape, time_limit: None, spread: Spread::default() }
+    }
 }
 
 /// What a job needs on each of its nodes.

@@ -80,6 +80,29 @@ quantity! {
     MilliCpus
 }
 
+quantity! {
+    /// Thousandths of a GPU: what a slice or a share counts as in quotas and fair share.
+    MilliGpus
+}
+
+impl MilliGpus {
+    pub const ONE: Self = Self(1000);
+
+    pub const fn whole(gpus: u64) -> Self {
+        Self(gpus * 1000)
+    }
+
+    pub fn as_gpus(self) -> f64 {
+        self.0 as f64 / 1000.0
+    }
+}
+
+impl fmt::Display for MilliGpus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.as_gpus().fmt(f)
+    }
+}
+
 impl Mib {
     /// Beyond any machine, and small enough that sums and byte counts cannot overflow.
     pub const MAX: Self = Self(1 << 30);

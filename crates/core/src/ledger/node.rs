@@ -8,13 +8,21 @@ use crate::allocation::Part;
 use crate::ids::{JobId, NodeId, UserId};
 use crate::inventory::{GpuSpec, GpuStatus, NodeSpec};
 use crate::room::{GpuRoom, Room};
-use crate::units::{Mib, MilliCpus};
+use crate::units::{Mib, MilliCpus, Time};
+
+/// When a job started, and when it will have ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Term {
+    pub start: Time,
+    pub end: Time,
+}
 
 /// A job on a node.
 #[derive(Debug, Clone)]
 pub struct Tenant {
     pub user: UserId,
     pub part: Arc<Part>,
+    pub term: Term,
 }
 
 /// Cheap to clone, since the planner tries out futures on copies.
@@ -104,13 +112,20 @@ impl NodeBook {
         free
     }
 
-    /// Books all of `part`, or nothing.
+    /// Books all of `part` for an unknown time, or nothing.
     pub fn book(&mut self, job: JobId, user: UserId, part: &Part) -> Result<(), Conflict> {
-        self.admit(job, Tenant { user, part: Arc::new(part.clone()) })
+        self.admit(
+            job,
+            Tenant {
+                user,
+                part: Arc::new(part.clone()),
+                term: Term { start: Time(0), end: Time::NEVER },
+            },
+        )
     }
 
     pub fn admit(&mut self, job: JobId, tenant: Tenant) -> Result<(), Conflict> {
-        let Tenant { user, part } = tenant.clone();
+        let Tenant { user, part, .. } = tenant.clone();
         if self.tenants.contains_key(&job) {
             return Err(Conflict::Twice(job));
         }
@@ -144,6 +159,10 @@ impl NodeBook {
             self.change_gpu(device.gpu, |gpu| gpu.release(job));
         }
         Some(tenant)
+    }
+
+    pub(super) fn set_end(&mut self, job: JobId, end: Time) {
+        self.tenants.entry(job).and_modify(|tenant| tenant.term.end = end);
     }
 
     pub(super) fn set_max_sharers(&mut self, most: Option<usize>) {

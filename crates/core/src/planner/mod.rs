@@ -3,36 +3,25 @@
 //! Jobs are taken in order. One that does not fit claims the place that will be clear soonest,
 //! and later jobs may have only what it will not need.
 
+mod job;
 mod vacate;
+
+pub use job::{Eviction, EvictionCause, Job, Plan, Throttle};
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::allocation::Allocation;
-use crate::ids::{GpuId, JobId, NodeId, UserId};
+use crate::ids::{GpuId, JobId, NodeId};
 use crate::inventory::MigMode;
-use crate::ledger::{Conflict, Ledger, NodeBook};
-use crate::place::Ask;
+use crate::ledger::{Conflict, Ledger, NodeBook, Term};
+use crate::packing::{Narrowed, Packer};
+use crate::policy::Policy;
 use crate::reason::{Reason, Refusal, Shortage};
-use crate::request::{DeviceKind, Request};
+use crate::request::DeviceKind;
 use crate::room::Room;
 use crate::units::Time;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Job {
-    pub id: JobId,
-    pub user: UserId,
-    pub request: Request,
-}
-
-/// What the engine should do. The planner has already booked it.
-#[derive(Debug, Default, PartialEq, Eq)]
-pub struct Plan {
-    pub starts: Vec<(JobId, Allocation)>,
-    /// Idle cards on which to turn MIG on, because a job waits and their profiles are unknown.
-    pub mig_probes: Vec<GpuId>,
-}
-
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 struct Running {
     job: Job,
     allocation: Allocation,
@@ -40,29 +29,57 @@ struct Running {
 }
 
 /// What a node will still have free once a waiting job has started there.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 struct Claim {
     job: JobId,
     node: NodeBook,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Planner {
     ledger: Ledger,
+    packer: Packer,
     waiting: BTreeMap<JobId, Job>,
     running: BTreeMap<JobId, Running>,
     claims: BTreeMap<NodeId, Vec<Claim>>,
 }
 
-impl Job {
-    fn ask(&self) -> Ask<'_> {
-        Ask { shape: &self.request.shape, user: self.user }
-    }
-}
-
 impl Planner {
-    pub fn new(ledger: Ledger) -> Self {
-        Self { ledger, ..Self::default() }
+    pub fn new(ledger: Ledger, policy: Policy) -> Self {
+        Self { ledger, packer: Packer::new(policy.packing), ..Self::default() }
+    }
+
+    /// Starts a one-node job now if it fits, and otherwise forgets it. For workloads with no queue.
+    pub fn offer(&mut self, job: Job, now: Time) -> Option<Allocation> {
+        for node in self.ledger.take_changes().into_keys() {
+            self.packer.update(&self.ledger, node);
+        }
+        self.packer.learn(&self.ledger, &job.request.shape, 1);
+        let allocation =
+            vec![self.packer.choose(&self.ledger, job.ask(), &Narrowed::new(), now)?];
+        self.adopt(job, allocation.clone(), now).expect("placement uses only free room");
+        Some(allocation)
+    }
+
+    /// Changes a running job's time limit, which counts from its start.
+    pub fn set_time_limit(&mut self, id: JobId, limit: std::time::Duration) -> Result<(), Refusal> {
+        if let Some(running) = self.running.get_mut(&id) {
+            let start = self.ledger.node(running.allocation[0].node).tenants()[&id].term.start;
+            running.job.request.time_limit = Some(limit);
+            running.ends = start + limit;
+            self.ledger.set_end(id, &running.allocation, running.ends);
+        }
+        Ok(())
+    }
+
+    /// When to plan again even if nothing has happened.
+    pub fn next_wake(&self) -> Option<Time> {
+        None
+    }
+
+    /// Frees what a running job held, and puts it back in the queue.
+    pub fn requeue(&mut self, id: JobId, now: Time) -> bool {
+        self.remove(id, now).map(|job| self.enqueue(job)).is_some()
     }
 
     pub fn ledger(&self) -> &Ledger {
@@ -74,8 +91,9 @@ impl Planner {
         &mut self.ledger
     }
 
-    pub fn check(&self, request: &Request) -> Result<(), Refusal> {
-        Refusal::check(&self.ledger, request)
+    /// Checks that a job could run on the empty cluster, and gives it its queue's time limit.
+    pub fn admit(&mut self, job: &mut Job) -> Result<(), Refusal> {
+        Refusal::check(&self.ledger, &job.request)
     }
 
     pub fn has_waiting_jobs(&self) -> bool {
@@ -98,14 +116,14 @@ impl Planner {
         allocation: Allocation,
         started: Time,
     ) -> Result<(), Conflict> {
-        self.ledger.book(job.id, job.user, &allocation)?;
-        let ends = job.request.time_limit.map_or(Time::NEVER, |limit| started + limit);
+        let ends = job.ends_if_started(started);
+        self.ledger.book(job.id, job.user, &allocation, Term { start: started, end: ends })?;
         self.running.insert(job.id, Running { job, allocation, ends });
         Ok(())
     }
 
     /// Forgets a job, waiting or running, and frees what it held.
-    pub fn remove(&mut self, id: JobId) -> Option<Job> {
+    pub fn remove(&mut self, id: JobId, _now: Time) -> Option<Job> {
         let Some(running) = self.running.remove(&id) else { return self.waiting.remove(&id) };
         self.ledger.release(id, &running.allocation);
         Some(running.job)
@@ -135,7 +153,7 @@ impl Planner {
     /// Why a job was left waiting by the last plan.
     pub fn why(&self, id: JobId) -> Option<Reason> {
         let job = self.waiting.get(&id)?;
-        if let Err(refusal) = self.check(&job.request) {
+        if let Err(refusal) = Refusal::check(&self.ledger, &job.request) {
             return Some(Reason::Impossible(refusal));
         }
         if let Some(shortage) = Shortage::find(&self.ledger, job.ask(), job.request.nodes) {

@@ -9,6 +9,7 @@ use berth_core::ids::{GpuId, JobId, NodeId, UserId};
 use berth_core::inventory::{GpuStatus, NodeSpec};
 use berth_core::ledger::Ledger;
 use berth_core::planner::{Job, Plan, Planner};
+use berth_core::policy::Policy;
 use berth_core::reason::Refusal;
 use berth_core::request::{DeviceKind, Request, Shape};
 use berth_core::units::{Time, parse_duration};
@@ -24,7 +25,7 @@ pub struct Queue {
 
 /// Reads flags as `berth run` spells them.
 pub fn request(flags: &str) -> Request {
-    let mut request = Request { nodes: 1, shape: Shape::default(), time_limit: None };
+    let mut request = Request::new(Shape::default());
     let shape = &mut request.shape;
     for pair in flags.split_whitespace().collect::<Vec<_>>().chunks(2) {
         let value = pair[1];
@@ -54,7 +55,11 @@ impl Queue {
         for (spec, statuses) in nodes {
             ledger.add_node(spec, statuses);
         }
-        Self { planner: Planner::new(ledger), last_id: 0, running: BTreeMap::new() }
+        Self {
+            planner: Planner::new(ledger, Policy::default()),
+            last_id: 0,
+            running: BTreeMap::new(),
+        }
     }
 
     pub fn ledger(&self) -> &Ledger {
@@ -70,7 +75,7 @@ impl Queue {
     }
 
     pub fn check(&self, flags: &str) -> Result<(), Refusal> {
-        self.planner.check(&request(flags))
+        self.planner.clone().admit(&mut Job::new(JobId(0), UserId(0), request(flags), Time(0)))
     }
 
     pub fn enqueue(&mut self, user: UserId, flags: &str) -> JobId {
@@ -96,12 +101,12 @@ impl Queue {
 
     pub fn remove(&mut self, id: JobId) {
         self.running.remove(&id);
-        self.planner.remove(id).unwrap();
+        self.planner.remove(id, Time(0)).unwrap();
     }
 
     pub fn requeue(&mut self, id: JobId) {
         self.running.remove(&id);
-        let job = self.planner.remove(id).unwrap();
+        let job = self.planner.remove(id, Time(0)).unwrap();
         self.planner.enqueue(job);
     }
 
@@ -144,6 +149,6 @@ impl Queue {
 
     fn job(&mut self, user: UserId, flags: &str) -> Job {
         self.last_id += 1;
-        Job { id: JobId(self.last_id), user, request: request(flags) }
+        Job::new(JobId(self.last_id), user, request(flags), Time(0))
     }
 }

@@ -29,7 +29,12 @@ impl Controller {
         for mut record in records {
             let (id, user) = (JobId(record.job.id), UserId(record.uid));
             let run = RunId { job: id, launch: record.launches };
-            let job = record.job.request.settle().map(|request| planner::Job { id, user, request });
+            let since = record.job.submitted_at.map_or(self.now, |at| Time(at.as_millisecond()));
+            let job = record
+                .job
+                .request
+                .settle()
+                .map(|request| planner::Job::new(id, user, request, since));
             let started = record.job.started_at.map_or(self.now, |at| Time(at.as_millisecond()));
             let (stored_run, io) = (record.run.clone(), record.job.io);
             self.jobs.insert(id, LiveJob { record, setbacks: 0 });
@@ -255,7 +260,7 @@ impl Controller {
 
     /// Puts a job that has devices back in the queue, in its old place.
     pub(super) fn requeue(&mut self, id: JobId) {
-        let Some(job) = self.planner.remove(id) else {
+        let Some(job) = self.planner.remove(id, self.now) else {
             let end = End::new(
                 JobState::Failed,
                 None,
@@ -273,7 +278,7 @@ impl Controller {
     }
 
     pub(super) fn finish(&mut self, id: JobId, end: End, at: Time) {
-        self.planner.remove(id);
+        self.planner.remove(id, self.now);
         self.unclaimed.remove(&id);
         self.needs_plan = true;
         let record = self.edit(id);

@@ -108,7 +108,7 @@ impl Controller {
             store,
             engine,
             setup,
-            planner: Planner::new(ledger),
+            planner: Planner::new(ledger, berth_core::policy::Policy::default()),
             jobs: BTreeMap::new(),
             now: now(),
             needs_plan: true,
@@ -230,7 +230,7 @@ impl Controller {
     /// Nobody has been told of these jobs, so they can vanish.
     fn withdraw_submissions(&mut self) {
         for (id, _) in self.unsaved.submissions.drain(..).rev() {
-            self.planner.remove(id);
+            self.planner.remove(id, self.now);
             self.jobs.remove(&id);
             self.unsaved.jobs.remove(&id);
             self.last_id = JobId(id.0 - 1);

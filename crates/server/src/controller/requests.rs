@@ -38,11 +38,12 @@ impl Controller {
             let message = "MPS is not set up here; drop --mps, or set mps_pipe_directory under [gpus] in berth.toml";
             return Err(Problem::new(ProblemKind::NeverFits, message));
         }
+        let id = JobId(self.last_id.0 + 1);
+        let mut planned = planner::Job::new(id, UserId(caller.uid), request, self.now);
         self.planner
-            .check(&request)
+            .admit(&mut planned)
             .map_err(|refusal| Problem::new(ProblemKind::NeverFits, refusal))?;
 
-        let id = JobId(self.last_id.0 + 1);
         self.last_id = id;
         (job.id, job.user, job.submitted_at) = (id.0, caller.name.clone(), timestamp(self.now));
         let output = submission.output.as_ref().map(|pattern| {
@@ -53,7 +54,7 @@ impl Controller {
         self.jobs.insert(id, LiveJob { record, setbacks: 0 });
         self.edit(id);
         self.unsaved.submissions.push((id, submission));
-        self.planner.enqueue(planner::Job { id, user: UserId(caller.uid), request });
+        self.planner.enqueue(planned);
         self.needs_plan = true;
         Ok(id)
     }

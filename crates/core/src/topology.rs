@@ -1,0 +1,179 @@
+//! Which nodes are near each other, at any number of levels, and where a gang of them should go.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use crate::ids::NodeId;
+use crate::ledger::Ledger;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct TopologySpec {
+    /// Outermost first, such as `spine`, `leaf`, `rack`.
+    pub levels: Vec<String>,
+    /// By node name, its domain at each level. A node may lack any of them.
+    pub paths: BTreeMap<String, Vec<Option<String>>>,
+}
+
+/// How close together a job's nodes must be. Levels are given by name.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Spread {
+    /// All in one domain of this level.
+    pub within: Option<String>,
+    /// The same, but only for a while.
+    pub prefer: Option<String>,
+    pub segment: Option<Segment>,
+}
+
+/// The nodes come in groups of `size`, each inside one domain.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Segment {
+    pub size: usize,
+    /// The innermost, if absent.
+    pub level: Option<String>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Topology {
+    levels: Vec<String>,
+    /// For each node, outermost first.
+    domains: Vec<Vec<Domain>>,
+}
+
+/// Known by its whole path, so that equal names in different places stay apart.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Domain {
+    id: usize,
+    /// False for the nodes that have no domain at this level, and so are not known to be close.
+    is_real: bool,
+}
+
+/// Some of a domain's nodes, and how many of them a gang could use.
+struct Branch<'a> {
+    nodes: &'a [NodeId],
+    usable: usize,
+    is_real: bool,
+}
+
+impl Topology {
+    pub fn new(spec: &TopologySpec, ledger: &Ledger) -> Self {
+        let mut ids: BTreeMap<Vec<Option<&String>>, usize> = BTreeMap::new();
+        let mut domains_of = |name: &String| {
+            let mut path = Vec::new();
+            let domain = |level: usize| {
+                let label = spec.paths.get(name).and_then(|labels| labels.get(level)?.as_ref());
+                path.push(label);
+                let next = ids.len();
+                Domain { id: *ids.entry(path.clone()).or_insert(next), is_real: label.is_some() }
+            };
+            (0..spec.levels.len()).map(domain).collect()
+        };
+        let domains = ledger.nodes().iter().map(|node| domains_of(&node.spec().name)).collect();
+        Self { levels: spec.levels.clone(), domains }
+    }
+
+    pub fn levels(&self) -> &[String] {
+        &self.levels
+    }
+
+    /// Picks `count` of `free` as `spread` demands, in as few domains as can be, and in rank
+    /// order. Of domains that are large enough it takes the tightest, to keep empty ones empty;
+    /// within a domain it takes nodes in the order given.
+    pub fn gather(&self, free: &[NodeId], count: usize, spread: &Spread) -> Option<Vec<NodeId>> {
+        if free.len() < count {
+            return None;
+        }
+        let depth = |name: &String| Some(self.levels.iter().position(|level| level == name)? + 1);
+        let mut least_depth = 0;
+        for name in spread.within.iter().chain(&spread.prefer) {
+            least_depth = least_depth.max(depth(name)?);
+        }
+        let segment = match &spread.segment {
+            Some(Segment { size, level: Some(name) }) => Some((*size, depth(name)?)),
+            Some(Segment { size, level: None }) => Some((*size, depth(self.levels.last()?)?)),
+            None => None,
+        };
+        let gathering = Gathering { topology: self, segment };
+        let mut nodes = free.to_vec();
+        // A node that has no domain at a required level has none that it could be within.
+        nodes.retain(|node| least_depth == 0 || self.domains[node.0][least_depth - 1].is_real);
+        nodes.retain(|node| {
+            segment.is_none_or(|(_, depth)| self.domains[node.0][depth - 1].is_real)
+        });
+        nodes.sort_by_key(|node| &self.domains[node.0]);
+
+        let (depth, home) = (least_depth..=self.levels.len()).rev().find_map(|depth| {
+            let roomy = gathering
+                .branches(&nodes, depth)
+                .filter(|branch| branch.is_real && branch.usable >= count);
+            Some((depth, roomy.min_by_key(|branch| gathering.tightness(&nodes, branch, depth))?))
+        })?;
+        let mut chosen = Vec::new();
+        gathering.take(home.nodes, depth, count, &mut chosen);
+        Some(chosen)
+    }
+}
+
+/// Depth 0 is the whole cluster, and depth `n` the `n`th level.
+#[derive(Clone, Copy)]
+struct Gathering<'a> {
+    topology: &'a Topology,
+    /// A size and a depth.
+    segment: Option<(usize, usize)>,
+}
+
+impl Gathering<'_> {
+    fn domain(self, node: NodeId, depth: usize) -> Domain {
+        depth
+            .checked_sub(1)
+            .map_or(Domain { id: 0, is_real: true }, |level| self.topology.domains[node.0][level])
+    }
+
+    /// `nodes` are sorted by path, so each domain's are side by side.
+    fn branches(self, nodes: &[NodeId], depth: usize) -> impl Iterator<Item = Branch<'_>> {
+        nodes.chunk_by(move |&a, &b| self.domain(a, depth) == self.domain(b, depth)).map(
+            move |nodes| {
+                let usable = match self.segment {
+                    Some((_, at)) if at > depth => {
+                        self.branches(nodes, at).map(|branch| branch.usable).sum()
+                    }
+                    Some((size, at)) if at == depth => nodes.len() - nodes.len() % size.max(1),
+                    _ => nodes.len(),
+                };
+                Branch { nodes, usable, is_real: self.domain(nodes[0], depth).is_real }
+            },
+        )
+    }
+
+    /// How many nodes are free in a domain, and then in each one around it.
+    fn tightness(self, all: &[NodeId], branch: &Branch<'_>, depth: usize) -> Vec<usize> {
+        let path = |node: &NodeId, depth| &self.topology.domains[node.0][..depth];
+        let free_around = |depth| {
+            let own = path(&branch.nodes[0], depth);
+            all.partition_point(|node| path(node, depth) <= own)
+                - all.partition_point(|node| path(node, depth) < own)
+        };
+        (1..=depth).rev().map(free_around).collect()
+    }
+
+    /// Fills the largest inner domains until the rest fits in one, and puts that in the tightest.
+    fn take(self, nodes: &[NodeId], depth: usize, mut count: usize, chosen: &mut Vec<NodeId>) {
+        if depth == self.topology.levels.len() {
+            return chosen.extend(&nodes[..count]);
+        }
+        let mut branches: Vec<Branch<'_>> = self.branches(nodes, depth + 1).collect();
+        branches.sort_by_key(|branch| (!branch.is_real, Reverse(branch.usable)));
+        let mut rest = branches.as_slice();
+        while count > 0
+            && let [largest, others @ ..] = rest
+        {
+            let last = rest
+                .iter()
+                .filter(|branch| branch.is_real && branch.usable >= count)
+                .min_by_key(|branch| branch.usable);
+            let branch = last.unwrap_or(largest);
+            let part = count.min(branch.usable);
+            self.take(branch.nodes, depth + 1, part, chosen);
+            (count, rest) = (count - part, others);
+        }
+    }
+}
