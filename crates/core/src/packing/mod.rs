@@ -44,7 +44,9 @@ impl Packer {
     }
 
     /// Must be told of every node that is new or whose room has changed, before the next choice.
-    pub fn update(&mut self, _ledger: &Ledger, _node: NodeId) {}
+    pub fn update(&mut self, ledger: &Ledger, node: NodeId) {
+        self.mig.update(ledger, node);
+    }
 
     /// `None` only if `ask` fits nowhere.
     pub fn choose(

@@ -1,13 +1,11 @@
-//! Choosing where MIG instances go, so as to keep the most room for later requests.
-//!
-//! Room is counted in places: every slot of every plain profile that is still open, weighted by
-//! its slices. The best position is the one that closes the least.
+//! Carving MIG devices out of the cards of one node, at the positions that lose least.
 
 use std::cmp::Reverse;
 
-use super::combinations;
-use crate::allocation::Device;
+use super::{Ask, combinations, cores};
+use crate::allocation::{Device, Part};
 use crate::ids::UserId;
+use crate::ledger::NodeBook;
 use crate::mig::{CiProfile, GiProfile, MigGeometry, MigRequest, Slot};
 use crate::room::{BusyInstance, GpuRoom, MigRoom};
 
@@ -18,41 +16,73 @@ pub(super) fn devices_free(room: &MigRoom, request: &MigRequest, user: UserId) -
     in_open + new_instances(room, gi) * disjoint(&ci.slots, 0)
 }
 
-/// The caller has checked that `count` devices are free.
+/// By what is open now, with every profile worth its slices. The caller has checked that `count`
+/// devices are free.
 pub(super) fn choose(
     cards: &[(usize, &GpuRoom)],
     request: &MigRequest,
     user: UserId,
     count: usize,
 ) -> Vec<Device> {
-    let offers: Vec<Offer<'_>> = cards
-        .iter()
-        .filter_map(|&(gpu, card)| {
-            let room = card.mig.as_ref()?;
-            let (gi, ci) = request.resolve(&room.geometry)?;
-            Some(Offer { gpu, room, gi, ci, needs_switch: !card.mig_is_on })
-        })
-        .collect();
+    let closed = |_, room: &MigRoom, mask: u32| {
+        let open = |blocked| open_places(&room.geometry, blocked);
+        u64::from(open(room.blocked()) - open(room.blocked() | mask))
+    };
+    Order { request, user, count, loss: &closed }.cheapest(cards).1
+}
 
-    // Spare slices in the user's own GIs are of no use to anybody else, so they go first.
-    let mut devices = Vec::new();
-    for offer in &offers {
-        for open in open_instances(offer.room, offer.gi, user) {
-            offer.fill(open.slot, open.taken, count, &mut devices);
+/// What is lost by covering the units in a mask with new GIs, given a card's index and its room.
+pub(crate) type Loss<'a> = &'a dyn Fn(usize, &MigRoom, u32) -> u64;
+
+/// A request for MIG devices, and how to judge their positions.
+pub(crate) struct Order<'a> {
+    pub request: &'a MigRequest,
+    pub user: UserId,
+    pub count: usize,
+    pub loss: Loss<'a>,
+}
+
+impl Order<'_> {
+    /// The cheapest devices on `cards`: fewer than were ordered, if no more are free.
+    pub(crate) fn cheapest(&self, cards: &[(usize, &GpuRoom)]) -> (Cost, Vec<Device>) {
+        let mut offers: Vec<Offer<'_>> = cards
+            .iter()
+            .filter_map(|&(gpu, card)| {
+                let room = card.mig.as_ref()?;
+                let (gi, ci) = self.request.resolve(&room.geometry)?;
+                Some(Offer { gpu, room, gi, ci, needs_switch: !card.mig_is_on })
+            })
+            .collect();
+
+        // Spare slices in the user's own GIs are of no use to anybody else, so they go first.
+        let mut devices = Vec::new();
+        for offer in &offers {
+            for open in open_instances(offer.room, offer.gi, self.user) {
+                offer.fill(open.slot, open.taken, self.count, &mut devices);
+            }
         }
+        let mut total = Cost { devices_missing: self.count - devices.len(), ..Cost::default() };
+        while total.devices_missing > 0 {
+            let carvings = offers.iter().enumerate().filter_map(|(at, offer)| {
+                let (cost, slots) = offer.carve(total.devices_missing, self.loss)?;
+                Some((cost, at, slots))
+            });
+            let Some((cost, at, slots)) = carvings.min() else { break };
+            let offer = offers.remove(at);
+            slots.into_iter().for_each(|slot| offer.fill(slot, 0, self.count, &mut devices));
+            total = total.then(cost);
+        }
+        devices.sort_by_key(|device| (device.gpu, device.mig_place().map(|at| (at.gi, at.ci))));
+        (total, devices)
     }
-    let mut unused: Vec<&Offer<'_>> = offers.iter().collect();
-    while devices.len() < count {
-        let missing = count - devices.len();
-        let carvings =
-            unused.iter().enumerate().filter_map(|(at, offer)| Some((offer.carve(missing)?, at)));
-        let Some(((_, slots), at)) = carvings.min() else { break };
-        let offer = unused.remove(at);
-        slots.into_iter().for_each(|slot| offer.fill(slot, 0, count, &mut devices));
+}
+
+impl Ask<'_> {
+    /// The part that has these devices, and cores near them.
+    pub(crate) fn part_with(&self, node: &NodeBook, devices: Vec<Device>) -> Part {
+        let (cpus, memory) = (self.shape.cpus, self.shape.memory);
+        Part { node: node.id(), cpus, cores: cores::choose(node, &devices, cpus), memory, devices }
     }
-    devices
-        .sort_by_key(|device| (device.gpu, device.mig_place().map(|place| (place.gi, place.ci))));
-    devices
 }
 
 /// A card that offers the profile asked for.
@@ -65,25 +95,39 @@ struct Offer<'a> {
 }
 
 /// Lower is better, field by field.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Cost {
-    devices_still_missing: usize,
-    places_closed: u32,
-    emptiness: Reverse<u32>,
-    needs_switch: bool,
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Cost {
+    devices_missing: usize,
+    loss: u64,
+    units_left_free: u32,
+    mode_switches: usize,
     instances_created: usize,
     instances_destroyed: usize,
 }
 
+impl Cost {
+    /// The cost of going on to another card for the devices that were missing.
+    fn then(self, next: Self) -> Self {
+        Self {
+            devices_missing: next.devices_missing,
+            loss: self.loss.saturating_add(next.loss),
+            units_left_free: self.units_left_free + next.units_left_free,
+            mode_switches: self.mode_switches + next.mode_switches,
+            instances_created: self.instances_created + next.instances_created,
+            instances_destroyed: self.instances_destroyed + next.instances_destroyed,
+        }
+    }
+}
+
 impl Offer<'_> {
     /// The best new GIs for as many of `devices` as this card can hold.
-    fn carve(&self, devices: usize) -> Option<(Cost, Vec<Slot>)> {
+    fn carve(&self, devices: usize, loss: Loss<'_>) -> Option<(Cost, Vec<Slot>)> {
         let per_instance = disjoint(&self.ci.slots, 0).max(1);
         let instances = devices.div_ceil(per_instance).min(new_instances(self.room, self.gi));
         if instances == 0 {
             return None;
         }
-        let (geometry, blocked) = (&self.room.geometry, self.room.blocked());
+        let (units, blocked) = (u32::from(self.room.geometry.units()), self.room.blocked());
         let open: Vec<Slot> =
             self.gi.slots.iter().copied().filter(|slot| slot.mask() & blocked == 0).collect();
         let costed = combinations(&open, instances).into_iter().filter_map(|slots| {
@@ -94,11 +138,10 @@ impl Offer<'_> {
                 slots.iter().filter(|&&slot| self.room.idle.contains(&(self.gi.id, slot))).count();
             let touched = self.room.idle.iter().filter(|(_, slot)| slot.mask() & mask != 0).count();
             let cost = Cost {
-                devices_still_missing: devices.saturating_sub(instances * per_instance),
-                places_closed: open_places(geometry, blocked)
-                    - open_places(geometry, blocked | mask),
-                emptiness: Reverse(blocked.count_ones()),
-                needs_switch: self.needs_switch,
+                devices_missing: devices.saturating_sub(instances * per_instance),
+                loss: loss(self.gpu, self.room, mask),
+                units_left_free: units.saturating_sub((blocked | mask).count_ones()),
+                mode_switches: usize::from(self.needs_switch),
                 instances_created: instances - reused,
                 instances_destroyed: touched - reused,
             };
@@ -148,7 +191,7 @@ fn disjoint(slots: &[Slot], mut taken: u32) -> usize {
     slots.iter().filter(&mut take).count()
 }
 
-fn free_slots(slots: &[Slot], taken: u32) -> u32 {
+pub(crate) fn free_slots(slots: &[Slot], taken: u32) -> u32 {
     slots.iter().map(|slot| u32::from(slot.mask() & taken == 0)).sum()
 }
 

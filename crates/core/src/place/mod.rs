@@ -1,7 +1,7 @@
 //! Finding a job's devices and cores on one node.
 
 mod cores;
-mod mig;
+pub(crate) mod mig;
 mod share;
 mod whole;
 
