@@ -13,7 +13,7 @@ use tokio::net::UnixStream;
 
 use crate::socket::with_short_path;
 use crate::{
-    Drain, Job, MigChange, Milestone, Node, Problem, ServerInfo, Submission, UnfinishedJobs,
+    Drain, Job, MigChange, Milestone, Node, Problem, ServerInfo, Submission, UnfinishedJobs, Update,
 };
 
 /// The `Upgrade` header of a request for a job's [stream](crate::stream).
@@ -99,6 +99,22 @@ impl Client {
 
     pub async fn cancel(&self, id: u64) -> Result<Job> {
         self.call(Method::POST, &format!("/v1/jobs/{id}/cancel")).await
+    }
+
+    pub async fn element(&self, array: u64, index: u32) -> Result<Job> {
+        self.call(Method::GET, &format!("/v1/jobs/{array}/elements/{index}")).await
+    }
+
+    pub async fn hold(&self, id: u64) -> Result<Job> {
+        self.call(Method::POST, &format!("/v1/jobs/{id}/hold")).await
+    }
+
+    pub async fn release(&self, id: u64) -> Result<Job> {
+        self.call(Method::POST, &format!("/v1/jobs/{id}/release")).await
+    }
+
+    pub async fn update(&self, id: u64, update: &Update) -> Result<Job> {
+        self.call_with(Method::PATCH, &format!("/v1/jobs/{id}"), update).await
     }
 
     /// With `or_cancel`, the job is cancelled if this process dies while it waits.

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Io, Request};
+use crate::{Array, Io, Request};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
@@ -18,6 +18,16 @@ pub struct Job {
     /// Why it waits, or why it ended other than by itself.
     pub reason: Option<Reason>,
     pub request: Request,
+    pub queue: String,
+    pub priority: i32,
+    pub reservation: Option<String>,
+    /// What must become of other jobs before it starts. An array has it for all its elements.
+    pub after: Option<String>,
+    /// Present if this is an array, which stands for its elements and does not run itself.
+    pub array: Option<Array>,
+    /// The array of which this is an element.
+    pub array_id: Option<u64>,
+    pub array_index: Option<u32>,
     pub devices: Vec<Device>,
     pub hosts: Vec<Host>,
     pub command: Vec<String>,
@@ -27,6 +37,8 @@ pub struct Job {
     pub io: Io,
     pub image: Option<String>,
     pub restartable: bool,
+    /// How often it may be run again after it fails by itself.
+    pub retry: u32,
     /// How often it has gone back to the queue after it had begun.
     pub restarts: u32,
     #[schema(value_type = Option<String>, format = DateTime)]

@@ -2,6 +2,7 @@
 //!
 //! They are a promise: fields are added, with defaults, and never renamed or removed.
 
+mod array;
 pub mod client;
 mod job;
 mod node;
@@ -12,7 +13,9 @@ pub mod stream;
 mod submission;
 pub mod terminal;
 mod text;
+mod update;
 
+pub use array::{Array, ArraySpec, InvalidArray};
 pub use job::{
     ComputeInstance, Device, DeviceKind, GpuInstance, Host, Job, JobState, Limit, Milestone, Reason,
 };
@@ -21,3 +24,4 @@ pub use request::{InvalidRequest, Request};
 pub use server::{Check, Problem, ProblemKind, ServerInfo, UnfinishedJobs, Verdict};
 pub use submission::{Io, Submission};
 pub use text::OsText;
+pub use update::Update;

@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use berth_core::mig::MigSyntaxError;
 use berth_core::request::{self as core, DeviceKind, Shape};
+use berth_core::topology::{Segment, Spread};
 use berth_core::units::{LONGEST_DURATION, Mib, MilliCpus, UnitError};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-/// All but `nodes` and the time limit count per node.
+/// Devices, CPUs and memory count per node.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct Request {
@@ -28,6 +29,14 @@ pub struct Request {
     pub cpus: Option<f64>,
     pub memory_mib: Option<u64>,
     pub time_limit_s: Option<u64>,
+    /// A level of the topology, in one domain of which all the nodes must be.
+    pub within: Option<String>,
+    /// The same, but given up after a while.
+    pub prefer: Option<String>,
+    /// The nodes come in groups of this many, each inside one domain of `segment_level`.
+    pub segment_size: Option<usize>,
+    /// The innermost, if absent.
+    pub segment_level: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -46,6 +55,14 @@ pub enum InvalidRequest {
     Models,
     #[error("{flag} must be from {least} to {most}")]
     Count { flag: &'static str, least: usize, most: usize },
+    #[error("--segment {size} does not divide --nodes {nodes}; change one of them")]
+    Segment { size: usize, nodes: usize },
+    #[error("{0} must have from 1 to {most} characters, and no NUL", most = crate::Submission::LONGEST_NAME)]
+    Name(&'static str),
+    #[error("--array: {0}")]
+    Array(#[from] crate::InvalidArray),
+    #[error("--after: {0}")]
+    After(#[from] berth_core::dependency::SyntaxError),
     #[error("{0}")]
     Submission(String),
 }
@@ -63,6 +80,10 @@ impl Default for Request {
             cpus: None,
             memory_mib: None,
             time_limit_s: None,
+            within: None,
+            prefer: None,
+            segment_size: None,
+            segment_level: None,
         }
     }
 }
@@ -107,7 +128,19 @@ impl Request {
         if time_limit.is_some_and(|limit| limit.is_zero() || limit > LONGEST_DURATION) {
             return Err(InvalidRequest::Unit { flag: "--time", cause: UnitError::DurationRange });
         }
-        Ok(core::Request { nodes: self.nodes, time_limit, ..core::Request::new(shape) })
+        Ok(core::Request { nodes: self.nodes, shape, time_limit, spread: self.spread()? })
+    }
+
+    fn spread(&self) -> Result<Spread, InvalidRequest> {
+        let level = self.segment_level.clone();
+        let segment = match self.segment_size {
+            None if level.is_none() => None,
+            Some(size) if self.nodes.is_multiple_of(size) => Some(Segment { size, level }),
+            size => {
+                return Err(InvalidRequest::Segment { size: size.unwrap_or(0), nodes: self.nodes });
+            }
+        };
+        Ok(Spread { within: self.within.clone(), prefer: self.prefer.clone(), segment })
     }
 
     fn kind(&self) -> Result<DeviceKind, InvalidRequest> {
@@ -133,7 +166,7 @@ impl Request {
     }
 }
 
-fn in_range(
+pub(crate) fn in_range(
     flag: &'static str,
     value: usize,
     least: usize,

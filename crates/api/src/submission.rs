@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use berth_core::request as core;
+use berth_core::dependency::Dependency;
+use berth_core::policy::DEFAULT_QUEUE;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{InvalidRequest, Job, OsText, Request};
+use crate::request::in_range;
+use crate::{Array, ArraySpec, InvalidRequest, Job, OsText, Request};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
@@ -15,6 +17,19 @@ pub struct Submission {
     /// The command's or the script's file name, if absent.
     pub name: Option<String>,
     pub request: Request,
+    /// `default`, if absent.
+    pub queue: Option<String>,
+    /// Higher goes first. Only administrators may go above 0.
+    pub priority: i32,
+    pub reservation: Option<String>,
+    /// Makes a job for each index, as in `1-100%8` or `0,3,10-20:2`.
+    pub array: Option<String>,
+    /// What must become of other jobs first, as in `3,4` or `failed:3 or (ok:4 and started:5)`.
+    pub after: Option<String>,
+    /// How often to run it again after it fails by itself.
+    pub retry: u32,
+    /// Whether it waits to be released.
+    pub hold: bool,
     /// The program and its arguments. With `script`, the first word only names the script.
     pub command: Vec<OsText>,
     pub script: Option<OsText>,
@@ -23,7 +38,8 @@ pub struct Submission {
     /// The job's whole environment, before Berth adds its own variables.
     pub environment: BTreeMap<String, OsText>,
     pub umask: u32,
-    /// A file for the job's output, in which `%j` is the job's id, `%x` its name and `%%` a `%`.
+    /// A file for the job's output, in which `%j` is the job's id, `%x` its name, `%A` its array's
+    /// id, `%a` its index and `%%` a `%`.
     pub output: Option<OsText>,
     pub io: Io,
     /// A container image to run in.
@@ -53,6 +69,13 @@ impl Default for Submission {
         Self {
             name: None,
             request: Request::default(),
+            queue: None,
+            priority: 0,
+            reservation: None,
+            array: None,
+            after: None,
+            retry: 0,
+            hold: false,
             command: Vec::new(),
             script: None,
             directory: "/".into(),
@@ -70,14 +93,28 @@ impl Default for Submission {
 impl Submission {
     pub const LONGEST_NAME: usize = 256;
     pub const LARGEST_SCRIPT: usize = 4 << 20;
+    pub const MOST_RETRIES: usize = 1000;
 
-    /// Checks all that needs no cluster. Gives the job as it will be listed, and its request.
-    pub fn settle(&mut self) -> Result<(Job, core::Request), InvalidRequest> {
-        let request = self.request.settle()?;
+    /// Checks all that needs no cluster. Gives the job as it will be listed.
+    pub fn settle(&mut self) -> Result<Job, InvalidRequest> {
+        self.request.settle()?;
         self.check().map_err(InvalidRequest::Submission)?;
+        in_range("--retry", self.retry as usize, 0, Self::MOST_RETRIES)?;
+        let after = self.after.as_deref().map(str::parse::<Dependency>).transpose()?;
+        let array = |spec: ArraySpec| Array {
+            size: spec.indices.len(),
+            throttle: spec.throttle,
+            ..Array::default()
+        };
         let job = Job {
             name: self.name.clone().unwrap_or_else(|| self.default_name()),
             request: self.request.clone(),
+            queue: self.queue.clone().unwrap_or_else(|| DEFAULT_QUEUE.to_owned()),
+            priority: self.priority,
+            reservation: self.reservation.clone(),
+            after: after.map(|after| after.to_string()),
+            array: self.array_spec()?.map(array),
+            retry: self.retry,
             command: self.command.iter().map(|word| word.lossy().into_owned()).collect(),
             directory: self.directory.lossy().into_owned(),
             io: self.io,
@@ -85,7 +122,12 @@ impl Submission {
             restartable: self.restartable,
             ..Job::default()
         };
-        Ok((job, request))
+        check_names(&job)?;
+        Ok(job)
+    }
+
+    pub fn array_spec(&self) -> Result<Option<ArraySpec>, InvalidRequest> {
+        Ok(self.array.as_deref().map(str::parse).transpose()?)
     }
 
     fn check(&self) -> Result<(), String> {
@@ -100,8 +142,6 @@ impl Submission {
             Err(format!("{name:?} cannot be the name of an environment variable"))
         } else if !self.directory.as_bytes().starts_with(b"/") {
             Err("the directory must be an absolute path".into())
-        } else if self.name.as_ref().is_some_and(|name| !is_good_name(name)) {
-            Err(format!("--name must have from 1 to {} characters, and no NUL", Self::LONGEST_NAME))
         } else if self
             .script
             .as_ref()
@@ -119,6 +159,8 @@ impl Submission {
             Err("--image needs a file or an image's name".into())
         } else if self.restartable && self.io != Io::Batch {
             Err("only a submitted job can be restartable, since input cannot be replayed".into())
+        } else if (self.retry > 0 || self.array.is_some()) && self.io != Io::Batch {
+            Err("only a submitted job can be retried or be an array".into())
         } else if self.umask > 0o777 {
             Err("the umask must be at most 511 (0o777)".into())
         } else {
@@ -132,6 +174,19 @@ impl Submission {
             name.to_string_lossy().chars().take(Self::LONGEST_NAME).collect()
         })
     }
+}
+
+pub(crate) fn check_names(job: &Job) -> Result<(), InvalidRequest> {
+    let names = [
+        ("--name", Some(&job.name)),
+        ("--queue", Some(&job.queue)),
+        ("--reservation", job.reservation.as_ref()),
+        ("--within", job.request.within.as_ref()),
+        ("--prefer", job.request.prefer.as_ref()),
+        ("the level of --segment", job.request.segment_level.as_ref()),
+    ];
+    let bad = names.into_iter().find(|(_, name)| name.is_some_and(|name| !is_good_name(name)));
+    bad.map_or(Ok(()), |(flag, _)| Err(InvalidRequest::Name(flag)))
 }
 
 fn is_good_name(name: &str) -> bool {

@@ -31,6 +31,12 @@ pub enum Command {
     Wait(jobs::Several),
     /// Cancel jobs: TERM, then KILL
     Cancel(jobs::Several),
+    /// Keep waiting jobs from starting
+    Hold(jobs::Several),
+    /// Let held jobs start
+    Release(jobs::Several),
+    /// Change a waiting job, or a running one's name or time limit
+    Update(jobs::Update),
     /// Rejoin the terminal of a job started with `run --pty`
     Attach(run::Attach),
     /// Open a second terminal, or run a command, in a running job

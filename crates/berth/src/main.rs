@@ -4,9 +4,11 @@ mod args;
 mod commands;
 mod connection;
 mod failure;
+mod job_name;
 mod output;
 mod render;
 mod request;
+mod terms;
 
 use std::process::ExitCode;
 

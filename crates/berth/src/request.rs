@@ -5,18 +5,17 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
-use std::time::Duration;
 use std::{env, fs};
 
-use berth_api::{Io, Job, OsText, Request, Submission};
-use berth_core::mig::MigRequest;
-use berth_core::units::{Mib, MilliCpus, parse_duration};
+use berth_api::{Io, OsText, Request, Submission};
+use berth_core::units::Mib;
 use berth_core::words::count;
 use berth_gpu::virtual_gpus::VirtualSpec;
 use rustix::fs::{Access, Mode};
 
 use crate::failure::Failure;
 use crate::output::note;
+use crate::terms::Terms;
 
 /// Below this, a CUDA context leaves a share little or nothing.
 const SMALL_SHARE: Mib = Mib(512);
@@ -24,36 +23,11 @@ const SMALL_SHARE: Mib = Mib(512);
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Request")]
 pub struct RequestFlags {
-    /// Devices per node: whole GPUs, or that many of --mig or --gpu-mem
-    #[arg(long, value_name = "[MODEL[,MODEL]:]N", value_parser = parse_gpus, allow_negative_numbers = true)]
-    gpus: Option<Gpus>,
-    /// A MIG device, by slices (2, or 3/2 for GI/CI) or by profile (3g.20gb)
-    #[arg(long, value_name = "GI[/CI]", allow_negative_numbers = true)]
-    mig: Option<MigRequest>,
-    /// A share of a GPU with this much memory, CUDA contexts included
-    #[arg(long, value_name = "SIZE", allow_hyphen_values = true)]
-    gpu_mem: Option<Mib>,
-    /// Run the share under MPS, with at most this percentage of the card's compute
-    #[arg(long, value_name = "PERCENT", value_parser = clap::value_parser!(u8).range(1..=100))]
-    mps: Option<u8>,
-    /// Only cards with at least this much memory
-    #[arg(long, value_name = "SIZE", allow_hyphen_values = true)]
-    min_gpu_mem: Option<Mib>,
-    /// CPUs per node, which may be fractional [default: those near its GPUs, or 1 with no GPU]
-    #[arg(long, value_name = "N", allow_negative_numbers = true)]
-    cpus: Option<MilliCpus>,
-    /// Host memory per node
-    #[arg(long, value_name = "SIZE", allow_hyphen_values = true)]
-    mem: Option<Mib>,
-    /// Nodes; the command runs once on each
-    #[arg(long, value_name = "N", value_parser = parse_count, allow_negative_numbers = true)]
-    nodes: Option<usize>,
-    /// A time limit, such as 90m or 2h30m
-    #[arg(long, value_name = "DURATION", value_parser = parse_duration, allow_hyphen_values = true)]
-    time: Option<Duration>,
-    /// The job's name [default: the command's]
-    #[arg(long)]
-    name: Option<String>,
+    #[command(flatten)]
+    terms: Terms,
+    /// Start after these jobs succeed; also failed:ID, ended:ID and started:ID, with and, or, ( )
+    #[arg(long, value_name = "ID[,ID]")]
+    after: Vec<String>,
     /// Run in this container image, under Apptainer, Enroot or Podman
     #[arg(long)]
     image: Option<OsString>,
@@ -63,7 +37,7 @@ pub struct RequestFlags {
     /// Set a variable on top of your own environment; may be repeated
     #[arg(long, value_name = "NAME=VALUE")]
     env: Vec<OsString>,
-    /// Write output to this file, where %j is the job's number and %x its name
+    /// Write output to this file, with %j for the job's number, %x its name, %A its array, %a its index
     #[arg(long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Virtual GPUs for a server that has yet to start, such as dgx-h100 or a100-40gb:2
@@ -71,43 +45,25 @@ pub struct RequestFlags {
     virtual_spec: Option<String>,
 }
 
-#[derive(Debug, Clone)]
-struct Gpus {
-    models: Option<String>,
-    count: usize,
-}
-
 impl RequestFlags {
-    /// The submission, checked as far as it can be without a server, and the job that it will be.
+    /// Not yet settled.
     pub fn submission(
         self,
         command: Vec<OsString>,
         script: Option<Vec<u8>>,
         io: Io,
-    ) -> Result<(Submission, Job), Failure> {
-        let has_kind = self.mig.is_some() || self.gpu_mem.is_some();
-        if has_kind && self.gpus.as_ref().is_some_and(|gpus| gpus.count == 0) {
-            return Err(Failure::BadInput(
-                "--gpus 0 leaves no device for --mig or --gpu-mem; drop one of them".into(),
-            ));
-        }
+    ) -> Result<Submission, Failure> {
         let virtual_spec = self.virtual_spec.as_deref().map(VirtualSpec::parse).transpose()?;
-        let mut submission = Submission {
-            name: self.name,
-            request: Request {
-                nodes: self.nodes.unwrap_or(1),
-                gpus: self
-                    .gpus
-                    .as_ref()
-                    .map_or(usize::from(self.min_gpu_mem.is_some()), |gpus| gpus.count),
-                gpu_model: self.gpus.and_then(|gpus| gpus.models),
-                mig: self.mig.map(|mig| mig.to_string()),
-                gpu_memory_mib: self.gpu_mem.map(|size| size.0),
-                compute_percent: self.mps,
-                min_gpu_memory_mib: self.min_gpu_mem.map(|size| size.0),
-                cpus: self.cpus.map(MilliCpus::as_cpus),
-                memory_mib: self.mem.map(|size| size.0),
-                time_limit_s: self.time.map(|limit| limit.as_secs()),
+        Ok(Submission {
+            request: self.terms.request()?,
+            name: self.terms.name,
+            queue: self.terms.queue,
+            priority: self.terms.priority.unwrap_or(0),
+            reservation: self.terms.reservation,
+            after: match self.after.as_slice() {
+                [] => None,
+                [only] => Some(only.clone()),
+                several => Some(format!("({})", several.join("),("))),
             },
             command: command.into_iter().map(OsText::from).collect(),
             script: script.map(OsText::from),
@@ -119,9 +75,8 @@ impl RequestFlags {
             image: self.image.map(OsText::from),
             restartable: self.restartable,
             virtual_spec: virtual_spec.map(|spec| spec.to_string()),
-        };
-        let (job, _) = submission.settle()?;
-        Ok((submission, job))
+            ..Submission::default()
+        })
     }
 }
 
@@ -145,22 +100,6 @@ pub fn remark_on(request: &Request) {
         let (each, all) = (count(request.gpus, "GPU"), request.gpus * request.nodes);
         note(format!("{} nodes with {each} each: {all} GPUs in all", request.nodes));
     }
-}
-
-fn parse_gpus(text: &str) -> Result<Gpus, String> {
-    let (models, count) = match text.rsplit_once(':') {
-        Some((models, count)) => (Some(models), count),
-        None if text.starts_with(char::is_alphabetic) => (Some(text), "1"),
-        None => (None, text),
-    };
-    let count = count
-        .parse()
-        .map_err(|_| "write a count from 0, or models and a count, such as 2 or a100,h100:2")?;
-    Ok(Gpus { models: models.map(str::to_owned), count })
-}
-
-fn parse_count(text: &str) -> Result<usize, &'static str> {
-    text.parse().ok().filter(|&count| count > 0).ok_or("write a whole number from 1")
 }
 
 /// The directory as the user's shell names it, symbolic links and all.

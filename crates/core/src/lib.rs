@@ -5,6 +5,7 @@
 //! a [`reason`].
 
 pub mod allocation;
+pub mod dependency;
 pub mod ids;
 pub mod inventory;
 pub mod ledger;

@@ -16,6 +16,8 @@ use crate::mps;
 use crate::names::{run_name, task_name};
 use crate::supervisor::{Assignment, Cause, Ending, Io, Output, Program, Status, Task};
 
+const ARRAY_VARIABLES: [&str; 2] = ["BERTH_ARRAY_ID", "BERTH_ARRAY_INDEX"];
+
 /// What every launch on this machine has in common.
 pub(crate) struct Site {
     pub home: Home,
@@ -49,7 +51,8 @@ impl Site {
             .collect();
         let Launch { booking, mut submission, time_limit, grace, output, restarts, .. } = launch;
         // A job submitted from inside another must not see that one's devices or limits.
-        let owned = [&JOB_VARIABLES[..], berth_limit::VARIABLES, &mps::VARIABLES].concat();
+        let owned = [&JOB_VARIABLES[..], berth_limit::VARIABLES, &mps::VARIABLES, &ARRAY_VARIABLES]
+            .concat();
         submission.environment.retain(|variable, _| !owned.contains(&variable.as_str()));
         Assignment {
             name: run_name(booking.run),
@@ -143,6 +146,10 @@ impl Site {
         ];
         let mut variables: BTreeMap<String, OsText> =
             of_job.map(|(name, value)| (name.to_owned(), value)).into();
+        if let Some((array, index)) = launch.element {
+            let values = [array.to_string(), index.to_string()].map(OsText::from);
+            variables.extend(ARRAY_VARIABLES.map(str::to_owned).into_iter().zip(values));
+        }
         variables.extend(
             prepared.environment.iter().map(|(name, value)| (name.clone(), value.as_str().into())),
         );

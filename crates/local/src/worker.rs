@@ -83,6 +83,9 @@ impl Worker {
             Order::Stop { run, grace } => {
                 drop(handle(run).map(|handle| handle.stop(libc::SIGTERM, grace)))
             }
+            Order::SetTimeLimit { run, limit } => {
+                drop(handle(run).map(|handle| handle.set_time_limit(Some(limit))))
+            }
             Order::Connect { run, client } => {
                 drop(handle(run).map(|handle| handle.connect(client)))
             }

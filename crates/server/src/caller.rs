@@ -32,6 +32,10 @@ impl Caller {
         self.is_admin.then_some(()).ok_or_else(refusal)
     }
 
+    pub fn may_set_priority(&self, old: i32, new: i32) -> Result<(), Problem> {
+        if new > old.max(0) { self.must_be_admin("raise a priority above 0") } else { Ok(()) }
+    }
+
     pub fn must_own(&self, record: &JobRecord) -> Result<(), Problem> {
         let job = &record.job;
         let refusal = || {

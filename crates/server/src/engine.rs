@@ -45,6 +45,11 @@ pub enum Order {
         run: RunId,
         grace: Duration,
     },
+    /// The limit counts from the run's start.
+    SetTimeLimit {
+        run: RunId,
+        limit: Duration,
+    },
     /// The run's end is on record, so the engine may drop its own note of it.
     Forget(RunId),
     /// Joins a client to the run's [stream](berth_api::stream).
@@ -80,6 +85,8 @@ pub struct Launch {
     pub output: PathBuf,
     /// How often the job has run before.
     pub restarts: u32,
+    /// The array of which it is an element, and its index there.
+    pub element: Option<(JobId, u32)>,
 }
 
 #[derive(Debug)]

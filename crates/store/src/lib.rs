@@ -12,7 +12,7 @@ use berth_api::{Job, Submission};
 use rusqlite::{Connection, OpenFlags, OptionalExtension, Params, params};
 use serde::de::DeserializeOwned;
 
-pub use record::{BookedDevice, BookedPart, BookedPlace, JobRecord, Run, Stopping};
+pub use record::{BookedDevice, BookedPart, BookedPlace, Hold, JobRecord, Run, Stopping};
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -88,10 +88,10 @@ impl Store {
         self.documents("SELECT record FROM jobs WHERE NOT finished ORDER BY id", [])
     }
 
-    /// The newest `limit` finished jobs, of one user or of all, oldest first.
+    /// The newest `limit` finished jobs, of one user or of all, oldest first. Arrays are left out.
     pub fn finished_jobs(&self, user: Option<&str>, limit: Option<usize>) -> Result<Vec<Job>> {
         let limit = limit.and_then(|limit| i64::try_from(limit).ok()).unwrap_or(-1);
-        let sql = "SELECT record FROM jobs WHERE finished AND (?1 IS NULL OR user = ?1) ORDER BY id DESC LIMIT ?2";
+        let sql = "SELECT record FROM jobs WHERE finished AND NOT is_array AND (?1 IS NULL OR user = ?1) ORDER BY id DESC LIMIT ?2";
         let records: Vec<JobRecord> = self.documents(sql, params![user, limit])?;
         Ok(records.into_iter().rev().map(|record| record.job).collect())
     }
@@ -124,9 +124,15 @@ impl Transaction<'_> {
     pub fn put_job(&self, record: &JobRecord) -> Result<()> {
         let job = &record.job;
         self.execute(
-            "INSERT INTO jobs (id, user, finished, record) VALUES (?, ?, ?, ?)
+            "INSERT INTO jobs (id, user, finished, is_array, record) VALUES (?, ?, ?, ?, ?)
              ON CONFLICT (id) DO UPDATE SET finished = excluded.finished, record = excluded.record",
-            params![key(job.id), job.user, job.state.is_final(), serde_json::to_string(record)?],
+            params![
+                key(job.id),
+                job.user,
+                job.state.is_final(),
+                job.array.is_some(),
+                serde_json::to_string(record)?
+            ],
         )
     }
 

@@ -14,6 +14,38 @@ pub struct JobRecord {
     pub launches: u32,
     /// Present from before the engine is told until the run's end is known.
     pub run: Option<Run>,
+    /// When it first became free to start, in milliseconds since 1970.
+    pub since_ms: Option<i64>,
+    /// Whether any of its runs has begun.
+    pub has_started: bool,
+    pub hold: Option<Hold>,
+    /// The most elements of its array that run at once.
+    pub throttle: Option<usize>,
+    /// How many of its restarts followed a failure of its own.
+    pub retries: u32,
+    /// How many followed a GPU fault or a lost supervisor.
+    pub faults: u32,
+    /// How often it has been moved to make room.
+    pub moves: u32,
+}
+
+impl JobRecord {
+    /// The elements of an array share the array's submission.
+    pub fn submission_id(&self) -> u64 {
+        self.job.array_id.unwrap_or(self.job.id)
+    }
+
+    /// Whether it is a job that has yet to be given devices.
+    pub fn is_waiting(&self) -> bool {
+        self.run.is_none() && self.job.array.is_none() && !self.job.state.is_final()
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Hold {
+    pub by: String,
+    /// An administrator's hold on somebody else's job.
+    pub binds_owner: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -1,14 +1,18 @@
-//! `jobs`, `show`, `why`, `logs`, `wait` and `cancel`.
+//! `jobs`, `show`, `why`, `logs`, `wait`, `cancel`, `hold`, `release` and `update`.
 
 use std::io::{self, Write};
 
-use berth_api::{JobState, Milestone};
+use berth_api::client::{Client, ClientError};
+use berth_api::{Job, JobState, Milestone};
 use serde_json::json;
 
 use crate::connection::Connection;
 use crate::failure::{Exit, Failure};
+use crate::job_name::JobName;
 use crate::output::{Format, note};
 use crate::render;
+use crate::request::remark_on;
+use crate::terms::Terms;
 
 #[derive(Debug, clap::Args)]
 pub struct List {
@@ -27,31 +31,34 @@ pub struct List {
 
 #[derive(Debug, clap::Args)]
 pub struct One {
-    #[arg(value_parser = parse_id)]
-    id: u64,
+    id: JobName,
     #[command(flatten)]
     format: Format,
 }
 
 #[derive(Debug, clap::Args)]
 pub struct Several {
-    #[arg(value_name = "ID", required = true, value_parser = parse_id, value_delimiter = ',')]
-    ids: Vec<u64>,
+    #[arg(value_name = "ID", required = true, value_delimiter = ',')]
+    ids: Vec<JobName>,
     #[command(flatten)]
     format: Format,
 }
 
 #[derive(Debug, clap::Args)]
 pub struct Logs {
-    #[arg(value_parser = parse_id)]
-    id: u64,
+    id: JobName,
     /// Go on until the job ends
     #[arg(long, short)]
     follow: bool,
 }
 
-pub fn parse_id(text: &str) -> Result<u64, &'static str> {
-    text.trim().parse().map_err(|_| "write a job's number, as `berth jobs` shows it")
+#[derive(Debug, clap::Args)]
+pub struct Update {
+    id: JobName,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    terms: Terms,
 }
 
 impl List {
@@ -73,13 +80,14 @@ impl List {
 impl One {
     pub async fn show(self) -> Exit {
         self.format
-            .print(&Connection::locate()?.client.job(self.id).await?, render::job::details)?;
+            .print(&find(&Connection::locate()?.client, self.id).await?, render::job::details)?;
         Ok(0)
     }
 
     pub async fn why(self) -> Exit {
-        let job = Connection::locate()?.client.job(self.id).await?;
-        let answer = json!({"id": job.id, "state": job.state, "reason": job.reason});
+        let job = find(&Connection::locate()?.client, self.id).await?;
+        let answer =
+            json!({"id": job.id, "state": job.state, "reason": job.reason, "array": job.array});
         self.format
             .print(&answer, |_| berth_text::printable(&render::job::verdict(&job)).into_owned())?;
         Ok(0)
@@ -92,7 +100,7 @@ impl Several {
         // A mistyped number is better found now than after the jobs before it have ended.
         let mut jobs = Vec::new();
         for &id in &self.ids {
-            jobs.push(connection.client.job(id).await?);
+            jobs.push(find(&connection.client, id).await?);
         }
         for job in &mut jobs {
             if !job.state.is_final() {
@@ -105,23 +113,38 @@ impl Several {
             }
         }
         self.format.print(&jobs, |_| String::new())?;
-        Ok(jobs.iter().map(berth_api::Job::exit_status).find(|&status| status != 0).unwrap_or(0))
+        Ok(jobs.iter().map(Job::exit_status).find(|&status| status != 0).unwrap_or(0))
     }
 
-    /// One job that cannot be cancelled does not spare the others.
     pub async fn cancel(self) -> Exit {
+        self.change(Client::cancel).await
+    }
+
+    pub async fn hold(self) -> Exit {
+        self.change(Client::hold).await
+    }
+
+    pub async fn release(self) -> Exit {
+        self.change(Client::release).await
+    }
+
+    /// One job that cannot be changed does not spare the others.
+    async fn change(self, change: impl AsyncFn(&Client, u64) -> Result<Job, ClientError>) -> Exit {
         let client = Connection::resume()?.client;
         let (mut jobs, mut status) = (Vec::new(), 0);
-        for id in self.ids {
-            match client.cancel(id).await {
+        for name in self.ids {
+            match async { change(&client, name.id(&client).await?).await }.await {
                 Ok(job) => jobs.push(job),
                 Err(error) if error.is_outage() => return Err(error.into()),
                 Err(error) => status = status.max(Failure::from(error).report(1)),
             }
         }
-        for job in
-            jobs.iter().filter(|job| job.state.is_final() && job.state != JobState::Cancelled)
-        {
+        let ended_by_itself = |job: &&Job| {
+            job.state.is_final()
+                && job.state != JobState::Cancelled
+                && job.array.as_ref().is_none_or(|array| array.cancelled == 0)
+        };
+        for job in jobs.iter().filter(ended_by_itself) {
             note(format!("job {} had already ended: {}", job.id, job.state.as_str()));
         }
         self.format.print(&jobs, |_| String::new())?;
@@ -129,16 +152,36 @@ impl Several {
     }
 }
 
+impl Update {
+    pub async fn execute(self) -> Exit {
+        let update = self.terms.update()?;
+        if update == berth_api::Update::default() {
+            return Err(Failure::BadInput("say what to change, as in --time 2h".into()));
+        }
+        let client = Connection::resume()?.client;
+        let job = client.update(self.id.id(&client).await?, &update).await?;
+        if update != update.while_running() {
+            remark_on(&job.request);
+        }
+        self.format.print(&job, |_| String::new())?;
+        Ok(0)
+    }
+}
+
 impl Logs {
     pub async fn execute(self) -> Exit {
         let connection = Connection::locate()?;
-        let job = connection.client.job(self.id).await?;
-        if !job.has_reached(Milestone::Started) {
+        let job = find(&connection.client, self.id).await?;
+        if !job.has_reached(Milestone::Started) && job.array.is_none() {
             note(render::job::verdict(&job));
         }
-        copy_log(&connection, self.id, self.follow).await?;
+        copy_log(&connection, job.id, self.follow).await?;
         Ok(0)
     }
+}
+
+async fn find(client: &Client, name: JobName) -> Result<Job, ClientError> {
+    client.job(name.id(client).await?).await
 }
 
 pub async fn copy_log(connection: &Connection, id: u64, follow: bool) -> Result<(), Failure> {

@@ -7,9 +7,10 @@ use berth_api::client::ClientError;
 use berth_api::terminal::{Outcome, Session, Signals, relay};
 use berth_api::{Io, Job, JobState, Milestone, OsText, ProblemKind, Reason};
 
-use super::jobs::{copy_log, parse_id};
+use super::jobs::copy_log;
 use crate::connection::Connection;
 use crate::failure::{Exit, Failure};
+use crate::job_name::JobName;
 use crate::output::note;
 use crate::render;
 use crate::request::{RequestFlags, check_first_word, remark_on};
@@ -32,14 +33,12 @@ pub struct Run {
 
 #[derive(Debug, clap::Args)]
 pub struct Attach {
-    #[arg(value_parser = parse_id)]
-    id: u64,
+    id: JobName,
 }
 
 #[derive(Debug, clap::Args)]
 pub struct Exec {
-    #[arg(value_parser = parse_id)]
-    id: u64,
+    id: JobName,
     /// Which of the job's nodes, counted from 0
     #[arg(long, default_value_t = 0)]
     rank: usize,
@@ -61,7 +60,8 @@ impl Run {
     async fn submit_and_join(self) -> Exit {
         check_first_word(&self.command)?;
         let io = if self.pty { Io::Terminal } else { Io::Pipes };
-        let (submission, _) = self.request.submission(self.command, None, io)?;
+        let mut submission = self.request.submission(self.command, None, io)?;
+        submission.settle()?;
         let connection = Connection::locate()?;
         let mut signals = Signals::listen()?;
         let job = connection.submit(&submission).await?;
@@ -111,26 +111,24 @@ impl Attach {
             note(render::job::verdict(&job));
             return Ok(job.exit_status());
         }
-        join(&connection, self.id, &mut Signals::listen()?).await
+        join(&connection, job.id, &mut Signals::listen()?).await
     }
 }
 
 impl Exec {
     pub async fn execute(self) -> Exit {
         let connection = Connection::resume()?;
-        started(&connection, self.id).await?;
+        let id = started(&connection, self.id).await?.id;
         let session = Session::Exec {
             command: self.command.into_iter().map(OsText::from).collect(),
             task: self.rank,
             terminal: io::stdin().is_terminal() && io::stdout().is_terminal(),
         };
-        match relay(connection.client.stream(self.id).await?, session, &mut Signals::listen()?)
-            .await?
-        {
+        match relay(connection.client.stream(id).await?, session, &mut Signals::listen()?).await? {
             Outcome::Ended { exit_code } => Ok(exit_code),
             Outcome::Detached => Ok(0),
             Outcome::Refused(message) => Err(Failure::Other(message)),
-            Outcome::Dropped => Err(Failure::Other(format!("job {} has ended", self.id))),
+            Outcome::Dropped => Err(Failure::Other(format!("job {id} has ended"))),
         }
     }
 }
@@ -151,7 +149,8 @@ fn interrupt_the_shell() {
     }
 }
 
-async fn started(connection: &Connection, id: u64) -> Result<Job, Failure> {
+async fn started(connection: &Connection, name: JobName) -> Result<Job, Failure> {
+    let id = name.id(&connection.client).await?;
     let job = connection.client.job(id).await?;
     if !job.has_reached(Milestone::Started)
         && job.reason.as_ref().is_none_or(|reason| reason.code != Reason::STARTING)

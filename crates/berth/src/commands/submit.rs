@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use berth_api::{Io, Submission};
+use berth_api::{Io, OsText, Submission};
 
 use crate::connection::Connection;
 use crate::failure::{Exit, Failure};
@@ -24,6 +24,15 @@ pub struct Submit {
     /// The command, or more arguments for the script
     #[arg(last = true)]
     command: Vec<OsString>,
+    /// Make a job for each index, as in 1-100 or 0,3,10-20:2; with %8, at most 8 run at once
+    #[arg(long, value_name = "INDICES[%N]", allow_hyphen_values = true)]
+    array: Option<String>,
+    /// Run the job again, up to N times, if it fails by itself
+    #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
+    retry: u32,
+    /// Wait for `berth release`
+    #[arg(long)]
+    hold: bool,
     /// Print the request as it was read, and submit nothing
     #[arg(long)]
     dry_run: bool,
@@ -38,7 +47,13 @@ impl Submit {
         check_first_word(&self.script)?;
         let script = self.script.first().map(|path| read_script(path.as_ref())).transpose()?;
         let command = [self.script, self.command].concat();
-        let (submission, preview) = self.request.submission(command, script, Io::Batch)?;
+        let mut submission = self.request.submission(command, script, Io::Batch)?;
+        (submission.array, submission.retry, submission.hold) = (self.array, self.retry, self.hold);
+        let preview = submission.settle()?;
+        let is_shared = |path: &OsText| !["%a", "%j"].iter().any(|own| path.lossy().contains(own));
+        if preview.array.is_some() && submission.output.as_ref().is_some_and(is_shared) {
+            note("warning: the elements will overwrite each other's output; put %a in --output");
+        }
         if self.dry_run {
             remark_on(&preview.request);
             let mut object = serde_json::to_value(&preview).map_err(io::Error::from)?;

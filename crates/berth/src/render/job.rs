@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use berth_api::{ComputeInstance, Device, DeviceKind, Job, JobState, Limit, Request};
+use berth_api::{Array, ComputeInstance, Device, DeviceKind, Job, JobState, Limit, Request};
 use berth_core::units::{Mib, Span};
 use berth_core::words::{all_of, count, number_ranges};
 use jiff::Timestamp;
@@ -14,7 +14,8 @@ pub fn table(jobs: &[Job]) -> String {
     if jobs.is_empty() {
         return String::new();
     }
-    let row = |job: &Job| {
+    let row = |alike: &[Job]| {
+        let job = &alike[0];
         let note = match (&job.reason, job.exit_code) {
             (Some(reason), _) => reason.message.clone(),
             (None, Some(code)) if code != 0 => format!("exit status {code}"),
@@ -22,7 +23,7 @@ pub fn table(jobs: &[Job]) -> String {
         };
         let time = elapsed(job).map_or("-".to_owned(), |time| time.to_string());
         [
-            job.id.to_string(),
+            label(alike),
             shortened(&job.name),
             job.user.clone(),
             job.state.as_str().into(),
@@ -33,7 +34,39 @@ pub fn table(jobs: &[Job]) -> String {
     };
     let header =
         ["ID", "NAME", "USER", "STATE", "REQUEST", "TIME", "WHERE OR WHY"].map(String::from);
-    columns(std::iter::once(header).chain(jobs.iter().map(row)))
+    columns(std::iter::once(header).chain(jobs.chunk_by(share_a_row).map(row)))
+}
+
+/// Elements of one array that wait for the same thing.
+fn share_a_row(a: &Job, b: &Job) -> bool {
+    matches!(a.state, JobState::Pending | JobState::Held)
+        && a.array_id.is_some()
+        && (a.array_id, a.state, &a.reason) == (b.array_id, b.state, &b.reason)
+        && (&a.name, &a.request) == (&b.name, &b.request)
+}
+
+/// `7`, `7_3` or `7_[4-100]`.
+fn label(alike: &[Job]) -> String {
+    let indices = number_ranges(alike.iter().filter_map(|job| job.array_index));
+    match (alike[0].array_id, alike.len()) {
+        (None, _) => alike[0].id.to_string(),
+        (Some(array), 1) => format!("{array}_{indices}"),
+        (Some(array), _) => format!("{array}_[{}]", shortened(&indices)),
+    }
+}
+
+/// `2 running and 8 pending`.
+fn tally(array: &Array) -> String {
+    let counts = [
+        (array.succeeded, "succeeded"),
+        (array.failed, "failed"),
+        (array.cancelled, "cancelled"),
+        (array.running, "running"),
+        (array.pending, "pending"),
+        (array.held, "held"),
+    ];
+    let present = counts.into_iter().filter(|&(number, _)| number > 0);
+    all_of(present.map(|(number, state)| format!("{number} {state}")))
 }
 
 pub fn details(job: &Job) -> String {
@@ -42,8 +75,14 @@ pub fn details(job: &Job) -> String {
     };
     let mut rows = vec![
         ("job", Some(job.id.to_string())),
+        ("element", job.array_id.map(|_| label(std::slice::from_ref(job)))),
         ("user", Some(job.user.clone())),
         ("state", Some(job.state.as_str().to_owned())),
+        ("elements", job.array.as_ref().map(tally)),
+        (
+            "first failure",
+            job.array.as_ref().and_then(|array| Some(format!("job {}", array.first_failure?))),
+        ),
         ("exit status", job.exit_code.map(|code| code.to_string())),
         ("reason", job.reason.as_ref().map(|reason| reason.message.clone())),
     ];
@@ -87,8 +126,14 @@ pub fn verdict(job: &Job) -> String {
         (JobState::Cancelled | JobState::TimedOut, _) => "was stopped".to_owned(),
         (JobState::Lost, _) => "was lost".to_owned(),
     };
-    let reason = job.reason.as_ref().map(|reason| format!(": {}", reason.message));
-    format!("job {} {standing}{}", job.id, reason.unwrap_or_default())
+    let reason = job.reason.as_ref().map(|why| format!(": {}", why.message)).unwrap_or_default();
+    let Some(array) = &job.array else { return format!("job {} {standing}{reason}", job.id) };
+    let example = match array.first_failure {
+        Some(first) if job.state.is_final() => format!("; job {first} {standing}{reason}"),
+        _ if reason.is_empty() => reason,
+        _ => format!("; the next waits{reason}"),
+    };
+    format!("array {} has {}{example}", job.id, tally(array))
 }
 
 /// What a job got, in a few words.
@@ -152,11 +197,32 @@ fn as_submitted(job: &Job) -> Vec<(&'static str, Option<String>)> {
         ("directory", Some(job.directory.clone())),
         ("output", job.output.clone()),
         ("image", job.image.clone()),
-        ("restarts", job.restartable.then(|| job.restarts.to_string())),
+        (
+            "array",
+            job.array.as_ref().map(|array| {
+                let throttle = array.throttle.map(|most| format!(", at most {most} at once"));
+                count(array.size, "element") + &throttle.unwrap_or_default()
+            }),
+        ),
+        ("after", job.after.clone()),
+        ("queue", Some(job.queue.clone())),
+        ("priority", (job.priority != 0).then(|| job.priority.to_string())),
+        ("reservation", job.reservation.clone()),
+        ("retries", (job.retry > 0).then(|| format!("at most {}", job.retry))),
+        ("restarts", (job.restartable || job.restarts > 0).then(|| job.restarts.to_string())),
         ("request", Some(asked(request))),
         (
             "compute",
             request.compute_percent.map(|percent| format!("at most {percent}%, under MPS")),
+        ),
+        ("within", request.within.clone()),
+        ("prefers", request.prefer.clone()),
+        (
+            "segments",
+            request.segment_size.map(|size| {
+                let level = request.segment_level.as_ref().map(|level| format!(" in one {level}"));
+                count(size, "node") + &level.unwrap_or_default()
+            }),
         ),
         ("card memory", request.min_gpu_memory_mib.map(|mib| format!("at least {}", Mib(mib)))),
         ("host memory", request.memory_mib.map(|mib| Mib(mib).to_string())),

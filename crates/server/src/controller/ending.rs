@@ -65,7 +65,7 @@ impl End {
             Outcome::Lost => Self::new(
                 Lost,
                 None,
-                "lost",
+                LOST,
                 "its supervisor vanished, as in a reboot, so its end is unknown",
             ),
         }
@@ -97,6 +97,7 @@ impl End {
     }
 }
 
+pub(super) const LOST: &str = "lost";
 const GPU_OUT_OF_MEMORY: &str = "gpu_out_of_memory";
 
 pub(super) fn over_limit(used: Mib, limit: Mib) -> Reason {

@@ -1,98 +1,29 @@
 //! A job's way from the queue to its end.
 
+use std::collections::hash_map::Entry;
 use std::time::Duration;
 
-use berth_api::{Io, JobState, Reason};
+use berth_api::{JobState, Reason, Submission};
 use berth_core::allocation::Allocation;
 use berth_core::ids::{GpuId, JobId, UserId};
 use berth_core::inventory::GpuStatus;
-use berth_core::planner;
 use berth_core::reason::{self, Refusal};
 use berth_core::units::Time;
-use berth_store::{JobRecord, Run, Stopping};
+use berth_store::{Run, Stopping};
 
-use super::ending::{End, over_limit};
-use super::{Controller, LiveJob, booking, timestamp};
+use super::ending::{End, LOST, over_limit};
+use super::{Controller, booking, output_path, timestamp};
 use crate::engine::{Booking, Event, Launch, Memory, Order, Outcome, ReadyDevice, RunId};
 
 /// A job whose devices fail to be prepared this often in a row fails itself.
 const MOST_SETBACKS: u32 = 10;
 
 /// A job that keeps meeting faults is probably their cause.
-const MOST_RESTARTS: u32 = 5;
+const MOST_FAULTS: u32 = 5;
 
 const GPU_FAULT: &str = "gpu_fault";
 
 impl Controller {
-    pub(super) fn restore(&mut self, records: Vec<JobRecord>) {
-        let mut bookings = Vec::new();
-        for mut record in records {
-            let (id, user) = (JobId(record.job.id), UserId(record.uid));
-            let run = RunId { job: id, launch: record.launches };
-            let since = record.job.submitted_at.map_or(self.now, |at| Time(at.as_millisecond()));
-            let job = record
-                .job
-                .request
-                .settle()
-                .map(|request| planner::Job::new(id, user, request, since));
-            let started = record.job.started_at.map_or(self.now, |at| Time(at.as_millisecond()));
-            let (stored_run, io) = (record.run.clone(), record.job.io);
-            self.jobs.insert(id, LiveJob { record, setbacks: 0 });
-            match (job, stored_run) {
-                (Ok(job), None) if io == Io::Pipes => drop(self.unclaimed.insert(id, job)),
-                (Ok(job), None) => self.planner.enqueue(job),
-                (Err(error), None) => {
-                    self.finish(
-                        id,
-                        End::new(JobState::Failed, None, "invalid", error.to_string()),
-                        self.now,
-                    );
-                }
-                (job, Some(stored)) => {
-                    let mut allocation = booking::from_stored(self.planner.ledger(), &stored.parts);
-                    if !job.is_ok_and(|job| {
-                        self.planner.adopt(job, allocation.clone(), started).is_ok()
-                    }) {
-                        tracing::warn!("job {id} runs on devices that are no longer as they were");
-                        allocation.clear();
-                    }
-                    bookings.push(Booking { run, user, allocation });
-                    let stop = Order::Stop { run, grace: self.config.jobs.grace };
-                    self.unsaved.stops.extend(stored.stopping.map(|_| stop));
-                }
-            }
-        }
-        self.engine.order(Order::Adopt(bookings));
-    }
-
-    /// Somebody waits for the job again, so it may be worth a GPU.
-    pub(super) fn claim(&mut self, id: JobId) {
-        if let Some(job) = self.unclaimed.remove(&id) {
-            self.planner.enqueue(job);
-            self.needs_plan = true;
-        }
-    }
-
-    pub(super) fn abandon_unclaimed(&mut self) {
-        for id in std::mem::take(&mut self.unclaimed).into_keys() {
-            self.finish(
-                id,
-                End::of(&self.jobs[&id].record.job, Outcome::Abandoned { code: None }),
-                self.now,
-            );
-        }
-    }
-
-    pub(super) fn reconcile(&mut self) {
-        self.last_reconciled = self.now;
-        let booking = |(job, allocation): (&planner::Job, &Allocation)| Booking {
-            run: RunId { job: job.id, launch: self.jobs[&job.id].record.launches },
-            user: job.user,
-            allocation: allocation.clone(),
-        };
-        self.engine.order(Order::Reconcile(self.planner.running().map(booking).collect()));
-    }
-
     pub(super) fn record_start(&mut self, id: JobId, allocation: &Allocation) {
         let ledger = self.planner.ledger();
         let parts = allocation.iter().map(|part| booking::to_stored(ledger, part)).collect();
@@ -107,21 +38,32 @@ impl Controller {
     }
 
     pub(super) fn launch(&mut self, id: JobId, allocation: Allocation) {
+        let submission = self.submission(id);
         let record = &self.jobs[&id].record;
         let run = RunId { job: id, launch: record.launches };
-        let Ok(Some(submission)) = self.store.submission(id.0) else {
+        let Some(submission) = submission else {
             let message = "its command cannot be read from the database".into();
             return self.on_ended(run, Outcome::NotLaunched { message }, None, self.now);
         };
         self.engine.order(Order::Launch(Box::new(Launch {
             booking: Booking { run, user: UserId(record.uid), allocation },
             name: record.job.name.clone(),
-            submission,
+            submission: Submission { request: record.job.request.clone(), ..submission },
             time_limit: record.job.request.time_limit_s.map(Duration::from_secs),
             grace: self.config.jobs.grace,
             restarts: record.job.restarts,
-            output: super::requests::output_path(&self.home, record),
+            element: record.job.array_id.map(JobId).zip(record.job.array_index),
+            output: output_path(&self.home, record),
         })));
+    }
+
+    fn submission(&mut self, id: JobId) -> Option<Submission> {
+        let stored = |id: JobId| self.store.submission(id.0).ok().flatten();
+        let Some(array) = self.jobs[&id].record.job.array_id.map(JobId) else { return stored(id) };
+        Some(match self.array_submissions.entry(array) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(place) => place.insert(stored(array)?).clone(),
+        })
     }
 
     /// Ends a waiting job at once, and tells a running one to end.
@@ -129,13 +71,17 @@ impl Controller {
         let grace = self.config.jobs.grace;
         let record = self.edit(id);
         let run = RunId { job: id, launch: record.launches };
+        if state == JobState::Cancelled {
+            // It may yet fail by itself before the order reaches it.
+            record.retries = record.job.retry;
+        }
         match &mut record.run {
             Some(stored) => {
                 // The first decision stands, unless it was only to run the job again.
                 if stored.stopping.as_ref().is_none_or(|earlier| !earlier.state.is_final()) {
                     stored.stopping = Some(Stopping { state, reason });
                 }
-                self.unsaved.stops.push(Order::Stop { run, grace });
+                self.unsaved.orders.push(Order::Stop { run, grace });
             }
             None => self.finish(id, End { state, exit_code: None, reason: Some(reason) }, self.now),
         }
@@ -181,8 +127,8 @@ impl Controller {
     }
 
     fn may_restart(&self, id: JobId) -> bool {
-        let job = &self.jobs[&id].record.job;
-        job.restartable && job.restarts < MOST_RESTARTS
+        let record = &self.jobs[&id].record;
+        record.job.restartable && record.faults < MOST_FAULTS
     }
 
     fn on_started(&mut self, run: RunId, ready: Vec<ReadyDevice>) {
@@ -196,7 +142,19 @@ impl Controller {
                 (device.uuid, device.limit) = (ready.uuid, Some(ready.limit));
             }
         }
+        self.mark_started(run.job);
         self.wake_waiters(run.job);
+    }
+
+    fn mark_started(&mut self, id: JobId) {
+        let record = self.edit_lazily(id);
+        if std::mem::replace(&mut record.has_started, true) {
+            return;
+        }
+        if let Some(array) = record.job.array_id {
+            self.count_start(JobId(array));
+        }
+        self.dependencies.report(id);
     }
 
     fn on_ended(&mut self, run: RunId, outcome: Outcome, exhausted: Option<Memory>, at: Time) {
@@ -220,6 +178,13 @@ impl Controller {
         );
         let mut end = End::of(&live.record.job, outcome);
         end.blame(&live.record.job, exhausted);
+        let is_own_doing = stopping.as_ref().is_none_or(|stop| stop.reason.code != GPU_FAULT);
+        let may_retry =
+            is_own_doing && end.exit_code.is_some() && live.record.retries < live.record.job.retry;
+        // It may have come and gone while no server was there to hear of its start.
+        if end.exit_code.is_some() {
+            self.mark_started(run.job);
+        }
         match stopping {
             Some(Stopping { state, reason })
                 if was_stopped || (end.state == JobState::Failed && reason.code == GPU_FAULT) =>
@@ -231,10 +196,15 @@ impl Controller {
             }
             _ => {}
         }
-        if end.state.is_final() {
-            return self.finish(run.job, end, at);
+        let is_fault =
+            end.reason.as_ref().is_some_and(|why| matches!(&*why.code, GPU_FAULT | LOST));
+        let record = self.edit(run.job);
+        match end.state {
+            JobState::Pending => record.faults += u32::from(is_fault),
+            JobState::Failed if may_retry => record.retries += 1,
+            _ => return self.finish(run.job, end, at),
         }
-        self.edit(run.job).job.restarts += 1;
+        record.job.restarts += 1;
         self.requeue(run.job);
     }
 
@@ -258,34 +228,21 @@ impl Controller {
         }
     }
 
-    /// Puts a job that has devices back in the queue, in its old place.
-    pub(super) fn requeue(&mut self, id: JobId) {
-        let Some(job) = self.planner.remove(id, self.now) else {
-            let end = End::new(
-                JobState::Failed,
-                None,
-                "launch_failed",
-                "its devices are no longer there",
-            );
-            return self.finish(id, end, self.now);
-        };
-        self.planner.enqueue(job);
-        self.needs_plan = true;
-        let record = self.edit(id);
-        record.run = None;
-        record.job.state = JobState::Pending;
-        (record.job.devices, record.job.hosts, record.job.started_at) = Default::default();
-    }
-
+    /// Every job and array comes here once, with its final result.
     pub(super) fn finish(&mut self, id: JobId, end: End, at: Time) {
-        self.planner.remove(id, self.now);
+        self.dequeue(id);
         self.unclaimed.remove(&id);
-        self.needs_plan = true;
+        self.dependencies.forget(id);
         let record = self.edit(id);
         record.run = None;
         let job = &mut record.job;
         (job.state, job.exit_code, job.reason) = (end.state, end.exit_code, end.reason);
         job.ended_at = timestamp(at).max(job.started_at);
+        let array = job.array_id;
         self.wake_waiters(id);
+        self.dependencies.report(id);
+        if let Some(array) = array {
+            self.count_end(JobId(array), id, end.state, at);
+        }
     }
 }

@@ -3,13 +3,20 @@
 //! Whatever has arrived is handled as one batch, with one plan and one write to disk, so the
 //! busier the server is, the less each job costs.
 
+mod arrays;
 mod booking;
+mod changes;
+mod dependencies;
 mod drains;
 mod ending;
 mod handle;
 mod lifecycle;
 mod mig_mode;
+mod queueing;
+mod reasons;
+mod recovery;
 mod requests;
+mod submitting;
 mod views;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -25,8 +32,9 @@ use berth_store::{JobRecord, Store, StoreError};
 use jiff::Timestamp;
 use tokio::sync::oneshot;
 
+pub(crate) use arrays::must_be_single;
 pub(crate) use handle::{Handle, Message};
-pub(crate) use requests::output_path;
+pub(crate) use submitting::output_path;
 
 use crate::config::Config;
 use crate::engine::{Engine, Order, RunId};
@@ -44,8 +52,11 @@ pub(crate) struct Controller {
     engine: Box<dyn Engine>,
     setup: Setup,
     planner: Planner,
-    /// Unfinished jobs, and finished ones until they are saved.
+    /// Unfinished jobs and arrays, and finished ones until they are saved.
     jobs: BTreeMap<JobId, LiveJob>,
+    dependencies: dependencies::Dependencies,
+    /// Those of arrays that have begun, which would otherwise be read again for each element.
+    array_submissions: HashMap<JobId, Submission>,
     last_id: JobId,
     /// The time of the batch in hand.
     now: Time,
@@ -59,7 +70,7 @@ pub(crate) struct Controller {
     drains: BTreeMap<String, String>,
     last_reconciled: Time,
     /// Waiting jobs of `berth run` whose clients have not been heard from since the restart.
-    unclaimed: BTreeMap<JobId, berth_core::planner::Job>,
+    unclaimed: BTreeSet<JobId>,
     started: Time,
 }
 
@@ -67,6 +78,12 @@ struct LiveJob {
     record: JobRecord,
     /// Launches in a row that came to nothing.
     setbacks: u32,
+}
+
+impl From<JobRecord> for LiveJob {
+    fn from(record: JobRecord) -> Self {
+        Self { record, setbacks: 0 }
+    }
 }
 
 /// What the next write to disk must hold, and what waits for it.
@@ -79,7 +96,7 @@ struct Unsaved {
     drains: bool,
     ended_runs: Vec<RunId>,
     /// Sent even if the write fails: the job to stop may be the one that filled the disk.
-    stops: Vec<Order>,
+    orders: Vec<Order>,
 }
 
 impl Controller {
@@ -101,7 +118,7 @@ impl Controller {
             last_id: JobId(store.last_job_id()?),
             drains: store.drains()?,
             last_reconciled: now(),
-            unclaimed: BTreeMap::new(),
+            unclaimed: BTreeSet::new(),
             started: now(),
             home,
             config,
@@ -110,6 +127,8 @@ impl Controller {
             setup,
             planner: Planner::new(ledger, berth_core::policy::Policy::default()),
             jobs: BTreeMap::new(),
+            dependencies: dependencies::Dependencies::default(),
+            array_submissions: HashMap::new(),
             now: now(),
             needs_plan: true,
             is_closing: false,
@@ -174,6 +193,7 @@ impl Controller {
         if self.claims_close().is_some_and(|time| time <= self.now) {
             self.abandon_unclaimed();
         }
+        self.tell_dependents();
         self.advance_mig_changes();
         let mut starts = Vec::new();
         if std::mem::take(&mut self.needs_plan) {
@@ -184,7 +204,7 @@ impl Controller {
         starts.iter().for_each(|(id, allocation)| self.record_start(*id, allocation));
 
         let saved = if self.unsaved.is_due { self.save() } else { Ok(()) };
-        self.unsaved.stops.drain(..).for_each(|stop| self.engine.order(stop));
+        self.unsaved.orders.drain(..).for_each(|order| self.engine.order(order));
         if let Err(error) = saved {
             tracing::error!("cannot save: {error}");
             starts.iter().for_each(|(id, _)| self.requeue(*id));
@@ -219,22 +239,13 @@ impl Controller {
 
         for id in finished {
             self.jobs.remove(&id);
+            self.array_submissions.remove(&id);
         }
         (self.unsaved.is_due, self.unsaved.drains) = (false, false);
         self.unsaved.jobs.clear();
         self.unsaved.submissions.clear();
         self.unsaved.ended_runs.drain(..).for_each(|run| self.engine.order(Order::Forget(run)));
         Ok(())
-    }
-
-    /// Nobody has been told of these jobs, so they can vanish.
-    fn withdraw_submissions(&mut self) {
-        for (id, _) in self.unsaved.submissions.drain(..).rev() {
-            self.planner.remove(id, self.now);
-            self.jobs.remove(&id);
-            self.unsaved.jobs.remove(&id);
-            self.last_id = JobId(id.0 - 1);
-        }
     }
 
     /// The record of a job in hand, to be changed and then saved.

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use berth_api::{self as api, Job, JobState, Problem, ProblemKind, Reason};
+use berth_api::{self as api, Problem, ProblemKind};
 use berth_core::allocation::Grant;
 use berth_core::ids::{GpuId, JobId, NodeId};
 use berth_core::inventory::{ForeignProcess, GpuSpec, MigMode};
@@ -29,39 +29,9 @@ impl Controller {
         stored.map(Cow::Owned).ok_or_else(missing)
     }
 
-    pub(crate) fn job(&self, id: JobId) -> Result<Job, Problem> {
-        Ok(self.view(&*self.record(id)?))
-    }
-
-    pub(crate) fn live_jobs(&self, user: Option<&str>) -> Vec<Job> {
-        let records = self.jobs.values().map(|live| &live.record);
-        records
-            .filter(|record| user.is_none_or(|user| record.job.user == user))
-            .map(|record| self.view(record))
-            .collect()
-    }
-
-    fn view(&self, record: &JobRecord) -> Job {
-        let mut job = record.job.clone();
-        match (job.state, &record.run) {
-            (JobState::Pending, None) => {
-                job.reason = self.planner.why(JobId(job.id)).map(Reason::from)
-            }
-            (JobState::Pending, Some(_)) => {
-                job.reason = Some(Reason::new(Reason::STARTING, "its devices are being prepared"));
-                (job.devices, job.hosts, job.started_at) = Default::default();
-            }
-            (_, Some(run)) => {
-                job.reason = run.stopping.as_ref().map(|stopping| stopping.reason.clone())
-            }
-            (_, None) => {}
-        }
-        job
-    }
-
     pub(crate) fn info(&self) -> api::ServerInfo {
-        let unfinished = self.jobs.values().filter(|live| !live.record.job.state.is_final());
-        let running_jobs = unfinished.clone().filter(|live| live.record.run.is_some()).count();
+        let unfinished = self.listed().filter(|record| !record.job.state.is_final());
+        let running_jobs = unfinished.clone().filter(|record| record.run.is_some()).count();
         api::ServerInfo {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             pid: std::process::id(),

@@ -7,7 +7,7 @@ use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::{Extension, Json};
 use berth_api::client::STREAM_PROTOCOL;
-use berth_api::{Job, Milestone, Problem, ProblemKind, Submission};
+use berth_api::{Job, Milestone, Problem, ProblemKind, Submission, Update};
 use berth_core::ids::JobId;
 use hyper_util::rt::TokioIo;
 use serde::Deserialize;
@@ -86,11 +86,19 @@ pub(super) async fn submit(
     Ok((StatusCode::CREATED, Json(job)))
 }
 
-/// Show a job.
+/// Show a job, or the summary of an array.
 #[utoipa::path(get, path = "/v1/jobs/{id}", params(("id" = u64, Path)),
     responses((status = OK, body = Job), (status = "default", body = Problem)))]
 pub(super) async fn show(app: State, Path(id): Path<u64>) -> Answer<Job> {
     Ok(Json(app.controller.ask(move |controller| controller.job(JobId(id))).await?))
+}
+
+/// Show an element of an array.
+#[utoipa::path(get, path = "/v1/jobs/{id}/elements/{index}",
+    params(("id" = u64, Path), ("index" = u32, Path)),
+    responses((status = OK, body = Job), (status = "default", body = Problem)))]
+pub(super) async fn element(app: State, Path((id, index)): Path<(u64, u32)>) -> Answer<Job> {
+    Ok(Json(app.controller.ask(move |controller| controller.element(JobId(id), index)).await?))
 }
 
 /// Cancel a job. A running one gets TERM, then KILL; a finished one stays as it is.
@@ -101,11 +109,48 @@ pub(super) async fn cancel(
     Extension(caller): Extension<Caller>,
     Path(id): Path<u64>,
 ) -> Answer<Job> {
-    Ok(Json(
-        app.controller
-            .change(move |controller| controller.cancel(&caller, JobId(id)), Controller::job)
-            .await?,
-    ))
+    change(&app, move |controller| controller.cancel(&caller, JobId(id))).await
+}
+
+/// Keep a waiting job from starting.
+#[utoipa::path(post, path = "/v1/jobs/{id}/hold", params(("id" = u64, Path)),
+    responses((status = OK, body = Job), (status = "default", body = Problem)))]
+pub(super) async fn hold(
+    app: State,
+    Extension(caller): Extension<Caller>,
+    Path(id): Path<u64>,
+) -> Answer<Job> {
+    change(&app, move |controller| controller.hold(&caller, JobId(id))).await
+}
+
+/// Let a held job start.
+#[utoipa::path(post, path = "/v1/jobs/{id}/release", params(("id" = u64, Path)),
+    responses((status = OK, body = Job), (status = "default", body = Problem)))]
+pub(super) async fn release(
+    app: State,
+    Extension(caller): Extension<Caller>,
+    Path(id): Path<u64>,
+) -> Answer<Job> {
+    change(&app, move |controller| controller.release(&caller, JobId(id))).await
+}
+
+/// Change a waiting job, or a running one's name or time limit. A refusal changes nothing.
+#[utoipa::path(patch, path = "/v1/jobs/{id}", params(("id" = u64, Path)), request_body = Update,
+    responses((status = OK, body = Job), (status = "default", body = Problem)))]
+pub(super) async fn update(
+    app: State,
+    Extension(caller): Extension<Caller>,
+    Path(id): Path<u64>,
+    Body(update): Body<Update>,
+) -> Answer<Job> {
+    change(&app, move |controller| controller.update(&caller, JobId(id), &update)).await
+}
+
+async fn change(
+    app: &App,
+    change: impl FnOnce(&mut Controller) -> Result<JobId, Problem> + Send + 'static,
+) -> Answer<Job> {
+    Ok(Json(app.controller.change(change, Controller::job).await?))
 }
 
 /// Answer once a job has started or ended.

@@ -22,7 +22,7 @@ use super::input::{Path, Query};
 use super::jobs::reach;
 use super::{Refused, State, blocking};
 use crate::caller::Caller;
-use crate::controller::{Handle, output_path};
+use crate::controller::{Handle, must_be_single, output_path};
 
 const CHUNK: usize = 128 << 10;
 
@@ -56,6 +56,7 @@ pub(super) async fn logs(
         .ask(move |controller| {
             let record = controller.record(id)?;
             caller.must_own(&record)?;
+            must_be_single(&record.job)?;
             let owner = record.output.as_ref().map(|_| record.uid);
             Ok((output_path(&home, &record), owner, controller.job(id)?))
         })

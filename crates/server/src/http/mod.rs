@@ -71,7 +71,10 @@ pub fn openapi() -> OpenApi {
 fn documented_routes() -> OpenApiRouter<Arc<App>> {
     OpenApiRouter::new()
         .routes(routes!(jobs::list, jobs::submit))
-        .routes(routes!(jobs::show))
+        .routes(routes!(jobs::show, jobs::update))
+        .routes(routes!(jobs::element))
+        .routes(routes!(jobs::hold))
+        .routes(routes!(jobs::release))
         .routes(routes!(jobs::cancel))
         .routes(routes!(jobs::wait))
         .routes(routes!(jobs::stream))

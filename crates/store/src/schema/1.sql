@@ -3,12 +3,13 @@ CREATE TABLE jobs (
     id       INTEGER PRIMARY KEY,
     user     TEXT NOT NULL,
     finished INTEGER NOT NULL,
+    is_array INTEGER NOT NULL,
     record   TEXT NOT NULL
 ) STRICT;
 
 CREATE INDEX unfinished_jobs ON jobs (id) WHERE NOT finished;
 
--- Scripts and environments: large, private, and deleted when their jobs end.
+-- Scripts and environments: large, private, and deleted when their jobs end. An array has one.
 CREATE TABLE submissions (
     id         INTEGER PRIMARY KEY,
     submission TEXT NOT NULL

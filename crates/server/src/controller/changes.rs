@@ -1,0 +1,119 @@
+//! `hold`, `release` and `update`. On an array, each applies to the elements that can take it.
+
+use std::time::Duration;
+
+use berth_api::{Job, JobState, Problem, ProblemKind, Update};
+use berth_core::ids::JobId;
+use berth_store::{Hold, JobRecord};
+
+use super::Controller;
+use crate::caller::Caller;
+use crate::engine::{Order, RunId};
+
+impl Controller {
+    pub(crate) fn hold(&mut self, caller: &Caller, id: JobId) -> Result<JobId, Problem> {
+        let (waiting, _) = self.changeable(caller, id)?;
+        if waiting.is_empty() {
+            return Err(conflict(format!("job {id} has started; only a waiting job can be held")));
+        }
+        for member in waiting {
+            self.dequeue(member);
+            let record = self.edit(member);
+            record.job.state = JobState::Held;
+            if !record.hold.as_ref().is_some_and(|hold| hold.binds_owner) {
+                let binds_owner = caller.uid != record.uid;
+                record.hold = Some(Hold { by: caller.name.clone(), binds_owner });
+            }
+        }
+        Ok(id)
+    }
+
+    /// Releasing a job that is not held changes nothing.
+    pub(crate) fn release(&mut self, caller: &Caller, id: JobId) -> Result<JobId, Problem> {
+        let (mut held, _) = self.changeable(caller, id)?;
+        let hold = |member: &JobId| self.jobs[member].record.hold.as_ref();
+        held.retain(|member| hold(member).is_some());
+        if let Some(hold) = held.iter().filter_map(hold).find(|hold| hold.binds_owner) {
+            caller.must_be_admin(&format!("release job {id}, which {} has held", hold.by))?;
+        }
+        for member in held {
+            let record = self.edit(member);
+            (record.job.state, record.hold) = (JobState::Pending, None);
+            self.enqueue(member);
+        }
+        Ok(id)
+    }
+
+    pub(crate) fn update(
+        &mut self,
+        caller: &Caller,
+        id: JobId,
+        update: &Update,
+    ) -> Result<JobId, Problem> {
+        let (waiting, running) = self.changeable(caller, id)?;
+        let while_running = update.while_running();
+        if waiting.is_empty() && while_running != *update {
+            let message = format!("job {id} has started, so only --name and --time can change");
+            return Err(conflict(message));
+        }
+        let revised: Result<Vec<_>, _> =
+            waiting.iter().map(|&member| self.revised(caller, member, update)).collect();
+        let revised = revised?;
+        for member in running {
+            self.update_running(member, &while_running)?;
+        }
+        for (member, job) in waiting.into_iter().zip(revised) {
+            self.dequeue(member);
+            self.edit(member).job = job;
+            self.enqueue(member);
+        }
+        let listed = &self.jobs[&id].record.job;
+        if let Some(Ok(array)) = listed.array.as_ref().map(|_| update.applied_to(listed)) {
+            self.edit(id).job = array;
+        }
+        Ok(id)
+    }
+
+    /// The members that wait, and those that have devices.
+    fn changeable(&self, caller: &Caller, id: JobId) -> Result<(Vec<JobId>, Vec<JobId>), Problem> {
+        let record = self.record(id)?;
+        caller.must_own(&record)?;
+        if record.job.state.is_final() {
+            return Err(conflict(format!("job {id} has ended: {}", record.job.state.as_str())));
+        }
+        Ok(self.members(id).into_iter().partition(|member| self.jobs[member].record.is_waiting()))
+    }
+
+    /// A waiting job as it would be, if it would be accepted so.
+    fn revised(&mut self, caller: &Caller, id: JobId, update: &Update) -> Result<Job, Problem> {
+        let old = &self.jobs[&id].record;
+        let mut record = JobRecord { job: applied(update, &old.job)?, ..old.clone() };
+        caller.may_set_priority(old.job.priority, record.job.priority)?;
+        self.admit(&mut record)?;
+        Ok(record.job)
+    }
+
+    fn update_running(&mut self, id: JobId, update: &Update) -> Result<(), Problem> {
+        let record = &self.jobs[&id].record;
+        let run = RunId { job: id, launch: record.launches };
+        let job = applied(update, &record.job)?;
+        let limit = job.request.time_limit_s.filter(|_| job.request != record.job.request);
+        if let Some(limit) = limit.map(Duration::from_secs) {
+            self.planner
+                .set_time_limit(id, limit)
+                .map_err(|refusal| Problem::new(ProblemKind::NeverFits, refusal))?;
+            self.unsaved.orders.push(Order::SetTimeLimit { run, limit });
+            self.needs_plan = true;
+        }
+        self.edit(id).job = job;
+        Ok(())
+    }
+}
+
+fn applied(update: &Update, job: &Job) -> Result<Job, Problem> {
+    update.applied_to(job).map_err(|error| Problem::new(ProblemKind::Invalid, error))
+}
+
+fn conflict(message: String) -> Problem {
+    Problem::new(ProblemKind::Conflict, message)
+}

@@ -1,0 +1,91 @@
+//! What the planner is told of a job, and when: only once nothing else keeps the job waiting.
+
+use berth_api::{InvalidRequest, JobState, Problem, ProblemKind};
+use berth_core::ids::{JobId, UserId};
+use berth_core::planner::{self, Throttle};
+use berth_core::units::Time;
+use berth_store::JobRecord;
+
+use super::Controller;
+use super::ending::End;
+
+impl Controller {
+    /// A stored job in the planner's terms.
+    pub(super) fn planned(&self, record: &JobRecord) -> Result<planner::Job, InvalidRequest> {
+        let job = &record.job;
+        let throttle = |(array, most)| Throttle { array: JobId(array), most };
+        Ok(planner::Job {
+            id: JobId(job.id),
+            user: UserId(record.uid),
+            request: job.request.clone().settle()?,
+            queue: job.queue.clone(),
+            priority: job.priority,
+            since: record.since_ms.map_or(self.now, Time),
+            restartable: job.restartable,
+            moves: record.moves,
+            throttle: job.array_id.zip(record.throttle).map(throttle),
+            reservation: job.reservation.clone(),
+        })
+    }
+
+    /// Checks that a job could ever run here, and gives it its queue's time limit if it has none.
+    pub(super) fn admit(&mut self, record: &mut JobRecord) -> Result<(), Problem> {
+        let request = &record.job.request;
+        if request.compute_percent.is_some() && self.config.gpus.mps_pipe_directory.is_none() {
+            let message = "MPS is not set up here; drop --mps, or set mps_pipe_directory under [gpus] in berth.toml";
+            return Err(Problem::new(ProblemKind::NeverFits, message));
+        }
+        let mut job =
+            self.planned(record).map_err(|error| Problem::new(ProblemKind::Invalid, error))?;
+        self.planner
+            .admit(&mut job)
+            .map_err(|refusal| Problem::new(ProblemKind::NeverFits, refusal))?;
+        record.job.request.time_limit_s = job.request.time_limit.map(|limit| limit.as_secs());
+        Ok(())
+    }
+
+    /// Hands the planner a job that it does not have, if the job is free to start.
+    pub(super) fn enqueue(&mut self, id: JobId) {
+        let record = &self.jobs[&id].record;
+        let is_free = record.is_waiting()
+            && record.hold.is_none()
+            && !self.dependencies.holds_back(record)
+            && !self.unclaimed.contains(&id);
+        if !is_free {
+            return;
+        }
+        match self.planned(record) {
+            Ok(job) => {
+                if record.since_ms.is_none() {
+                    self.edit(id).since_ms = Some(job.since.0);
+                }
+                self.planner.enqueue(job);
+                self.needs_plan = true;
+            }
+            Err(error) => {
+                let end = End::new(JobState::Failed, None, "invalid", error.to_string());
+                self.finish(id, end, self.now);
+            }
+        }
+    }
+
+    /// Takes a job from the planner, with whatever it holds. False if the planner did not have it.
+    pub(super) fn dequeue(&mut self, id: JobId) -> bool {
+        self.needs_plan = true;
+        self.planner.remove(id, self.now).is_some()
+    }
+
+    /// Puts a job that has devices back in the queue, in its old place.
+    pub(super) fn requeue(&mut self, id: JobId) {
+        if !self.dequeue(id) {
+            let message = "its devices are no longer there";
+            let end = End::new(JobState::Failed, None, "launch_failed", message);
+            return self.finish(id, end, self.now);
+        }
+        let record = self.edit(id);
+        record.run = None;
+        record.job.state = JobState::Pending;
+        (record.job.devices, record.job.hosts, record.job.started_at) = Default::default();
+        self.enqueue(id);
+    }
+}
