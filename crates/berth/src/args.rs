@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use clap::error::ErrorKind;
 
-use crate::commands::{doctor, jobs, nodes, run, serve, submit};
+use crate::commands::{doctor, jobs, nodes, run, serve, sim, submit};
 use crate::failure::BAD_INPUT;
 use crate::output::{Format, note};
 
@@ -51,6 +51,9 @@ pub enum Command {
     Resume(nodes::Resume),
     /// Check this machine and the server
     Doctor(doctor::Doctor),
+    /// Try the planner on a trace
+    #[command(subcommand)]
+    Sim(sim::Sim),
     /// Run the server in the foreground
     Serve(serve::Serve),
     /// Stop the server; running jobs go on, and the next server takes them up

@@ -6,6 +6,7 @@ pub mod jobs;
 pub mod nodes;
 pub mod run;
 pub mod serve;
+pub mod sim;
 pub mod submit;
 
 use clap::CommandFactory;
@@ -34,6 +35,7 @@ pub fn execute(command: Command) -> Exit {
         Command::Drain(drain) => block_on(drain.execute()),
         Command::Resume(resume) => block_on(resume.execute()),
         Command::Doctor(doctor) => block_on(doctor.execute()),
+        Command::Sim(sim) => block_on(sim.execute()),
         Command::Serve(serve) => serve.execute(),
         Command::Shutdown { cancel_jobs, format } => {
             block_on(serve::shut_down(cancel_jobs, format))

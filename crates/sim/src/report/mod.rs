@@ -1,0 +1,74 @@
+//! Results laid out for people: tables for any medium, and a page that adds plots to them.
+
+mod plot;
+
+pub(crate) use plot::{Curve, Plot};
+
+use maud::{DOCTYPE, PreEscaped, html};
+
+#[derive(Debug)]
+pub struct Report {
+    pub title: String,
+    pub sheets: Vec<Sheet>,
+    pub(crate) plots: Vec<Plot>,
+    /// What was assumed, changed or left out.
+    pub notes: Vec<String>,
+}
+
+#[derive(Debug)]
+pub struct Sheet {
+    pub title: String,
+    pub header: Vec<String>,
+    pub rows: Vec<Vec<String>>,
+}
+
+impl Sheet {
+    pub(crate) fn new<'a>(
+        title: &str,
+        header: impl IntoIterator<Item = &'a str>,
+        rows: impl IntoIterator<Item = impl IntoIterator<Item = String>>,
+    ) -> Self {
+        Self {
+            title: title.to_owned(),
+            header: header.into_iter().map(str::to_owned).collect(),
+            rows: rows.into_iter().map(|row| row.into_iter().collect()).collect(),
+        }
+    }
+}
+
+impl Report {
+    /// A page that needs no other file and runs no script.
+    pub fn html(&self) -> String {
+        let page = html! {
+            (DOCTYPE)
+            html lang="en" {
+                head {
+                    meta charset="utf-8";
+                    meta name="viewport" content="width=device-width, initial-scale=1";
+                    title { (self.title) }
+                    style { (PreEscaped(include_str!("style.css"))) }
+                }
+                body {
+                    h1 { (self.title) }
+                    @for sheet in &self.sheets {
+                        h2 { (sheet.title) }
+                        div.sheet { table {
+                            tr { @for name in &sheet.header { th { (name) } } }
+                            @for row in &sheet.rows { tr { @for cell in row { td { (cell) } } } }
+                        } }
+                    }
+                    @for plot in &self.plots { (plot) }
+                    @if !self.notes.is_empty() {
+                        h2 { "Notes" }
+                        ul { @for note in &self.notes { li { (note) } } }
+                    }
+                }
+            }
+        };
+        page.into_string()
+    }
+}
+
+pub(crate) fn percent(value: impl Into<Option<f64>>) -> String {
+    value.into().map_or("-".to_owned(), |value| format!("{value:.2}%"))
+}

@@ -1,0 +1,85 @@
+//! An input file as text, and what can be wrong with one.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+/// Ten million jobs take less, and an endless stream must not fill the memory.
+const MOST_BYTES: u64 = 1 << 30;
+
+/// One line that says where the input is wrong, and how.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct InputError(pub String);
+
+/// Text with Unix line ends, however it was saved.
+#[derive(Debug, Clone)]
+pub struct Source {
+    name: String,
+    text: String,
+}
+
+impl Source {
+    pub fn new(name: &str, bytes: &[u8]) -> Self {
+        let mut text = berth_text::decode(bytes).into_owned();
+        if text.contains('\r') {
+            text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace('\r', "\n");
+        }
+        Self { name: name.to_owned(), text }
+    }
+
+    /// `-` is standard input.
+    pub fn read(path: &Path) -> Result<Self, InputError> {
+        let (name, bytes) = if path == Path::new("-") {
+            ("standard input".to_owned(), read_all(io::stdin()))
+        } else {
+            (path.display().to_string(), File::open(path).and_then(read_all))
+        };
+        let bytes = bytes.map_err(|error| InputError(format!("cannot read {name}: {error}")))?;
+        Ok(Self::new(&name, &bytes))
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub(crate) fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub(crate) fn error(&self, problem: impl Display) -> InputError {
+        InputError(format!("{}: {problem}", self.name))
+    }
+
+    /// A problem in the row that begins at `offset`, or after the blank lines there.
+    pub(crate) fn error_at(
+        &self,
+        offset: usize,
+        column: &str,
+        problem: impl Display,
+    ) -> InputError {
+        let is_line_end = |byte: &&u8| **byte == b'\n';
+        let (before, after) = self.text.as_bytes().split_at(offset.min(self.text.len()));
+        let line = 1
+            + before.iter().filter(is_line_end).count()
+            + after.iter().take_while(is_line_end).count();
+        InputError(format!("{}, line {line}, column {column}: {problem}", self.name))
+    }
+
+    /// Each line, with the offset at which it begins.
+    pub(crate) fn lines(&self) -> impl Iterator<Item = (usize, &str)> {
+        self.text
+            .split('\n')
+            .scan(0, |next, line| Some((std::mem::replace(next, *next + line.len() + 1), line)))
+    }
+}
+
+fn read_all(reader: impl Read) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    reader.take(MOST_BYTES + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > MOST_BYTES {
+        return Err(io::Error::other("it is larger than 1 GiB; cut it to the period of interest"));
+    }
+    Ok(bytes)
+}

@@ -1,0 +1,199 @@
+//! Tables as people save them: any separator, any order of columns, and anything above the header.
+
+use std::collections::HashSet;
+
+use berth_core::words::all_of;
+use csv::{ReaderBuilder, StringRecord};
+
+use crate::cell::Cell;
+use crate::{InputError, Source};
+
+const SEPARATORS: [u8; 4] = *b",;\t|";
+const MOST_LINES_ABOVE_HEADER: usize = 200;
+
+pub(crate) struct Table<'a> {
+    source: &'a Source,
+    header: Vec<String>,
+    /// How many the header line has, unnamed ones at its end included.
+    fields: usize,
+    separator: u8,
+    /// Where the header begins.
+    offset: usize,
+    /// The column that may hold unescaped separators.
+    free_text: Option<usize>,
+}
+
+/// A column's place, if the table has it.
+#[derive(Clone, Copy)]
+pub(crate) struct Column(Option<usize>);
+
+pub(crate) struct Row<'a> {
+    table: &'a Table<'a>,
+    record: &'a StringRecord,
+    offset: usize,
+    /// How many separators lie in the free text.
+    excess: usize,
+}
+
+impl<'a> Table<'a> {
+    /// The header is the first line that has most of `names`.
+    pub fn find(source: &'a Source, names: &[&str]) -> Option<Self> {
+        source.lines().take(MOST_LINES_ABOVE_HEADER).find_map(|(offset, line)| {
+            SEPARATORS.into_iter().find_map(|separator| {
+                let first = reader(line, separator).into_records().next()?.ok()?;
+                let mut header: Vec<_> = first.iter().map(|name| name.trim().to_owned()).collect();
+                while header.pop_if(|name| name.is_empty()).is_some() {}
+                let fields = first.len();
+                let table = Self { source, header, fields, separator, offset, free_text: None };
+                let found = names.iter().filter(|name| table.column(&[name]).exists()).count();
+                (found * 2 > names.len()).then_some(table)
+            })
+        })
+    }
+
+    /// The table that has all of `names`, and those columns.
+    pub fn open<const N: usize>(
+        source: &'a Source,
+        names: [&str; N],
+    ) -> Result<(Self, [Column; N]), InputError> {
+        let table = Self::find(source, &names).ok_or_else(|| {
+            source.error(format!("no line is a header with the columns {}", all_of(names)))
+        })?;
+        let mut columns = [Column(None); N];
+        for (column, name) in columns.iter_mut().zip(names) {
+            *column = table.require(&[name])?;
+        }
+        Ok((table, columns))
+    }
+
+    /// The first of `names` that the table has, whatever its case, spaces and punctuation.
+    pub fn column(&self, names: &[&str]) -> Column {
+        let place = |name: &&str| self.header.iter().position(|own| is_same_name(own, name));
+        Column(names.iter().find_map(place))
+    }
+
+    pub fn require(&self, names: &[&str]) -> Result<Column, InputError> {
+        let error = |name: &str, problem| Err(self.source.error_at(self.offset, name, problem));
+        let Column(Some(place)) = self.column(names) else {
+            return error(names[0], "the header lacks it");
+        };
+        let name = &self.header[place];
+        if self.header[place + 1..].iter().any(|other| is_same_name(other, name)) {
+            return error(name, "the header has it twice");
+        }
+        Ok(Column(Some(place)))
+    }
+
+    /// Where bars separate, a row with too many fields has the extra ones in this column.
+    pub fn allow_bars_in(&mut self, column: Column) {
+        self.free_text = column.0.filter(|_| self.separator == b'|');
+    }
+
+    pub fn preamble(&self) -> &'a str {
+        &self.source.text()[..self.offset]
+    }
+
+    /// Reads every row but blank ones and repeats of the header. There must be one at least.
+    pub fn rows<T>(
+        &self,
+        mut read: impl FnMut(&Row<'_>) -> Result<T, InputError>,
+    ) -> Result<Vec<T>, InputError> {
+        let mut reader = reader(&self.source.text()[self.offset..], self.separator);
+        let (mut record, mut rows) = (StringRecord::new(), Vec::new());
+        while reader.read_record(&mut record).map_err(|error| self.source.error(error))? {
+            let fields = || record.iter().map(str::trim);
+            if fields().all(str::is_empty) || fields().take(self.header.len()).eq(&self.header) {
+                continue;
+            }
+            let offset = self.offset + record.position().map_or(0, |at| at.byte() as usize);
+            rows.push(read(&self.row(&record, offset)?)?);
+        }
+        if rows.is_empty() {
+            return Err(self.source.error("there are no rows below the header"));
+        }
+        Ok(rows)
+    }
+
+    fn row<'r>(&'r self, record: &'r StringRecord, offset: usize) -> Result<Row<'r>, InputError> {
+        let error = |column: &str, problem| Err(self.source.error_at(offset, column, problem));
+        let width = self.header.len();
+        if let Some(missing) = self.header.get(record.len()) {
+            return error(missing, "the row ends before it");
+        }
+        // An open quote would otherwise swallow the rows below it.
+        if record.as_slice().contains('\n')
+            && let Some(place) = record.iter().take(width).position(|field| self.holds_row(field))
+        {
+            return error(&self.header[place], "its opening quote is not closed on this line");
+        }
+        if self.free_text.is_none() && record.iter().skip(width).any(|rest| !rest.trim().is_empty())
+        {
+            return error(&(width + 1).to_string(), "the header has no such column");
+        }
+        let excess = record.len().saturating_sub(self.fields);
+        Ok(Row { table: self, record, offset, excess })
+    }
+
+    fn holds_row(&self, field: &str) -> bool {
+        let is_row = |line: &str| line.split(self.separator as char).count() >= self.header.len();
+        field.lines().skip(1).any(is_row)
+    }
+}
+
+impl Column {
+    pub fn exists(self) -> bool {
+        self.0.is_some()
+    }
+}
+
+impl Row<'_> {
+    /// It is empty if the table lacks the column.
+    pub fn get(&self, column: Column) -> Cell<'_> {
+        let Self { table, record, offset, excess } = *self;
+        let (column, text) = column.0.map_or(("", ""), |place| {
+            let shift = if table.free_text.is_some_and(|free| place > free) { excess } else { 0 };
+            (table.header[place].as_str(), record[place + shift].trim())
+        });
+        Cell { source: table.source, offset, column, text }
+    }
+}
+
+fn reader(text: &str, separator: u8) -> csv::Reader<&[u8]> {
+    ReaderBuilder::new()
+        .delimiter(separator)
+        // Only Slurm separates with bars, and it quotes nothing.
+        .quoting(separator != b'|')
+        .has_headers(false)
+        .flexible(true)
+        .from_reader(text.as_bytes())
+}
+
+fn is_same_name(a: &str, b: &str) -> bool {
+    fn letters(name: &str) -> impl Iterator<Item = char> {
+        name.chars().filter(|c| c.is_alphanumeric()).map(|c| c.to_ascii_lowercase())
+    }
+    letters(a).eq(letters(b))
+}
+
+/// A CSV file of three columns.
+pub(crate) fn write(header: [&str; 3], rows: impl Iterator<Item = [String; 3]>) -> Vec<u8> {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    for row in std::iter::once(header.map(str::to_owned)).chain(rows) {
+        writer.write_record(row).expect("memory takes any row");
+    }
+    writer.into_inner().expect("memory takes any row")
+}
+
+/// Refuses the second use of a name.
+#[derive(Default)]
+pub(crate) struct UniqueNames(HashSet<String>);
+
+impl UniqueNames {
+    pub fn claim(&mut self, cell: Cell<'_>) -> Result<String, InputError> {
+        let name = cell.name()?;
+        if !self.0.insert(name.to_owned()) {
+            return Err(cell.error(format!("an earlier row is also named {name:?}")));
+        }
+        Ok(name.to_owned())
+    }
+}
