@@ -79,6 +79,21 @@ impl Default for Policy {
     }
 }
 
+impl Policy {
+    pub fn patience(&self) -> Duration {
+        let own =
+            if self.order == Order::Responsive { Duration::from_secs(350_000) } else { HOUR * 24 };
+        self.patience.unwrap_or(own)
+    }
+}
+
+impl Order {
+    /// How many waiting jobs have a place kept for them.
+    pub fn claims(self) -> usize {
+        if self == Self::Fair { 4 } else { 1 }
+    }
+}
+
 impl QueueSpec {
     /// A queue with no limits.
     pub fn named(name: &str) -> Self {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::allocation::{Device, Grant, Part};
 use crate::ids::UserId;
 use crate::mig::{GiProfile, MigGeometry, Slot};
 use crate::units::{Mib, MilliCpus};
@@ -43,6 +44,66 @@ pub struct BusyInstance {
 }
 
 impl Room {
+    /// Leaves nothing.
+    pub fn close(&mut self) {
+        (self.cpus, self.memory) = Default::default();
+        self.gpus.fill(GpuRoom::default());
+    }
+
+    /// Takes out what `part` needs, whether or not all of that is free.
+    pub fn exclude(&mut self, part: &Part) {
+        self.cpus = self.cpus.saturating_sub(part.cpus);
+        self.memory = self.memory.saturating_sub(part.memory);
+        for device in &part.devices {
+            let gpu = &mut self.gpus[device.gpu];
+            let (share, mut mig) = (gpu.share.saturating_sub(device.memory), gpu.mig.take());
+            *gpu = GpuRoom { mig_is_on: gpu.mig_is_on, ..GpuRoom::default() };
+            match (device.grant, &mut mig) {
+                (Grant::Share, _) => gpu.share = share,
+                (Grant::Mig(place), Some(room)) => {
+                    room.busy.retain(|busy| {
+                        (busy.profile_id, busy.slot) != (place.profile_id, place.gi)
+                    });
+                    room.busy.push(BusyInstance {
+                        profile_id: place.profile_id,
+                        slot: place.gi,
+                        open_to: None,
+                        taken: 0,
+                    });
+                    gpu.mig = mig;
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Whether exactly `part` is free for `user`.
+    pub fn holds(&self, part: &Part, user: UserId) -> bool {
+        let has_device = |device: &Device| {
+            let gpu = &self.gpus[device.gpu];
+            match (device.grant, &gpu.mig) {
+                (Grant::Whole, _) => gpu.whole,
+                (Grant::Share, _) => gpu.share >= device.memory,
+                (Grant::Mig(place), Some(room)) => {
+                    let in_the_way =
+                        || room.busy.iter().filter(|busy| busy.slot.overlaps(place.gi));
+                    let can_join = |busy: &BusyInstance| {
+                        (busy.profile_id, busy.slot, busy.open_to)
+                            == (place.profile_id, place.gi, Some(user))
+                            && busy.taken & place.ci.mask() == 0
+                    };
+                    let may_create = room
+                        .geometry
+                        .by_id(place.profile_id)
+                        .is_some_and(|gi| room.allowance(gi) > 0);
+                    in_the_way().all(can_join) && (may_create || in_the_way().next().is_some())
+                }
+                (Grant::Mig(_), None) => false,
+            }
+        };
+        part.cpus <= self.cpus && part.memory <= self.memory && part.devices.iter().all(has_device)
+    }
+
     /// Keeps only what is free in `other` too.
     pub fn narrow_to(&mut self, other: &Self) {
         self.cpus = self.cpus.min(other.cpus);

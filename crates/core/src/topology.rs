@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::fmt;
 
 use crate::ids::NodeId;
 use crate::ledger::Ledger;
@@ -54,6 +55,34 @@ struct Branch<'a> {
     is_real: bool,
 }
 
+impl Spread {
+    /// The levels that it names.
+    pub fn levels(&self) -> impl Iterator<Item = &String> {
+        self.within
+            .iter()
+            .chain(&self.prefer)
+            .chain(self.segment.iter().flat_map(|segment| &segment.level))
+    }
+}
+
+impl fmt::Display for Spread {
+    /// Such as `within one spine, in segments of 2 within one rack`.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let segment = self.segment.as_ref().map(|Segment { size, level }| {
+            format!(
+                "in segments of {size} within one {}",
+                level.as_deref().unwrap_or("innermost domain")
+            )
+        });
+        let within = self.within.as_ref().map(|level| format!("within one {level}"));
+        let prefer = self
+            .prefer
+            .as_ref()
+            .map(|level| format!("within one {level} (which it prefers for a while)"));
+        f.write_str(&[within, prefer, segment].into_iter().flatten().collect::<Vec<_>>().join(", "))
+    }
+}
+
 impl Topology {
     pub fn new(spec: &TopologySpec, ledger: &Ledger) -> Self {
         let mut ids: BTreeMap<Vec<Option<&String>>, usize> = BTreeMap::new();
@@ -73,6 +102,33 @@ impl Topology {
 
     pub fn levels(&self) -> &[String] {
         &self.levels
+    }
+
+    /// A number for the node's smallest domain, if it has one.
+    pub fn innermost(&self, node: NodeId) -> Option<usize> {
+        self.domains[node.0].last().filter(|domain| domain.is_real).map(|domain| domain.id)
+    }
+
+    /// Like [`Self::gather`], from as few of the first of `ranked` as will do. Also gives how many.
+    pub fn gather_from_fewest(
+        &self,
+        ranked: &[NodeId],
+        count: usize,
+        spread: &Spread,
+    ) -> Option<(usize, Vec<NodeId>)> {
+        let from_first =
+            |first: usize| Some((first, self.gather(ranked.get(..first)?, count, spread)?));
+        from_first(count).or_else(|| {
+            let lengths: Vec<usize> = (count + 1..=ranked.len()).collect();
+            from_first(*lengths.get(lengths.partition_point(|&first| from_first(first).is_none()))?)
+        })
+    }
+
+    /// The largest gang that `free` could hold.
+    pub fn most(&self, free: &[NodeId], spread: &Spread) -> usize {
+        let step = spread.segment.as_ref().map_or(1, |segment| segment.size.max(1));
+        let counts: Vec<usize> = (step..=free.len()).step_by(step).collect();
+        step * counts.partition_point(|&count| self.gather(free, count, spread).is_some())
     }
 
     /// Picks `count` of `free` as `spread` demands, in as few domains as can be, and in rank

@@ -208,6 +208,9 @@ impl Time {
     /// Later than any real time: the end of a job that has no limit.
     pub const NEVER: Self = Self(i64::MAX);
 
+    /// The last time that does come.
+    pub const LAST: Self = Self(i64::MAX - 1);
+
     pub const fn from_secs(seconds: i64) -> Self {
         Self(seconds.saturating_mul(1000))
     }

@@ -17,6 +17,13 @@ pub struct Term {
     pub end: Time,
 }
 
+impl Term {
+    /// Two that start at an unknown time are taken to overlap.
+    pub fn overlaps(self, other: Self) -> bool {
+        self.start.min(Time::LAST) < other.end && other.start.min(Time::LAST) < self.end
+    }
+}
+
 /// A job on a node.
 #[derive(Debug, Clone)]
 pub struct Tenant {
@@ -98,6 +105,12 @@ impl NodeBook {
         (self.free_cpus, self.free_memory)
     }
 
+    /// The room that it would offer if it were not cordoned.
+    pub fn room_if_in_service(&self) -> Room {
+        let gpus = self.gpus.iter().map(|gpu| gpu.room(self.max_sharers)).collect();
+        Room { cpus: self.free_cpus, memory: self.free_memory, gpus }
+    }
+
     pub fn max_sharers(&self) -> Option<usize> {
         self.max_sharers
     }
@@ -159,6 +172,13 @@ impl NodeBook {
             self.change_gpu(device.gpu, |gpu| gpu.release(job));
         }
         Some(tenant)
+    }
+
+    /// Releases the jobs that will have ended by `time`.
+    pub fn release_ended(&mut self, time: Time) {
+        let ended =
+            self.tenants.iter().filter(|(_, tenant)| tenant.term.end <= time).map(|(&job, _)| job);
+        ended.collect::<Vec<_>>().into_iter().for_each(|job| drop(self.release(job)));
     }
 
     pub(super) fn set_end(&mut self, job: JobId, end: Time) {

@@ -39,6 +39,16 @@ pub enum MigSyntaxError {
 }
 
 impl MigRequest {
+    /// The compute slices asked for.
+    pub fn slices(&self) -> u8 {
+        self.ci_slices.unwrap_or_else(|| match &self.gi {
+            GiChoice::Slices(slices) => *slices,
+            GiChoice::Profile(name) => {
+                name.split('g').next().and_then(|slices| slices.parse().ok()).unwrap_or(1)
+            }
+        })
+    }
+
     /// What this request means on a card, if the card offers it.
     pub fn resolve<'a>(&self, geometry: &'a MigGeometry) -> Option<(&'a GiProfile, &'a CiProfile)> {
         let gi = self.gi.resolve(geometry)?;

@@ -2,6 +2,7 @@
 
 use crate::allocation::Allocation;
 use crate::ids::{GpuId, JobId, UserId};
+use crate::ledger::Term;
 use crate::place::Ask;
 use crate::policy::DEFAULT_QUEUE;
 use crate::request::Request;
@@ -82,8 +83,8 @@ impl Job {
         Ask { shape: &self.request.shape, user: self.user }
     }
 
-    /// When it would end at the latest.
-    pub(super) fn ends_if_started(&self, at: Time) -> Time {
-        self.request.time_limit.map_or(Time::NEVER, |limit| at + limit)
+    /// From `start` to when it would end at the latest.
+    pub(super) fn term_from(&self, start: Time) -> Term {
+        Term { start, end: self.request.time_limit.map_or(Time::NEVER, |limit| start + limit) }
     }
 }

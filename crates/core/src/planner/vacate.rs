@@ -6,12 +6,13 @@ use crate::ledger::NodeBook;
 use crate::place::Ask;
 use crate::request::DeviceKind;
 
-/// Removes from `node` a cheap set of `candidates`, each given with its cost, that lets `ask` fit.
+/// Removes from `node` a cheap set of `candidates`, each given with its cost, after which it `fits`.
 /// None of the set could be spared. If even all of them are too few, `node` is left unchanged.
 pub(super) fn vacate(
     node: &mut NodeBook,
     ask: Ask<'_>,
     candidates: &[(JobId, f64)],
+    fits: impl Fn(&NodeBook) -> bool,
 ) -> Option<Vec<JobId>> {
     // Jobs in the costliest places are put back first, which leaves the cheapest place clear.
     let mut order: Vec<(f64, f64, JobId)> = candidates
@@ -23,13 +24,13 @@ pub(super) fn vacate(
     let before = node.clone();
     let removed: Vec<_> =
         order.iter().filter_map(|&(.., job)| Some((job, node.release(job)?))).collect();
-    if !ask.fits(node.spec(), node.room()) {
+    if !fits(node) {
         *node = before;
         return None;
     }
     let mut leaving = Vec::new();
     for (job, tenant) in removed {
-        if node.admit(job, tenant).is_err() || !ask.fits(node.spec(), node.room()) {
+        if node.admit(job, tenant).is_err() || !fits(node) {
             node.release(job);
             leaving.push(job);
         }

@@ -1,13 +1,17 @@
 //! Why a job does not start, as types. Every client prints the same words.
 
+mod cap;
 mod refusal;
 mod shortage;
 
+pub use cap::Cap;
 pub use refusal::Refusal;
 pub use shortage::Shortage;
 
 use crate::ids::JobId;
 use crate::ledger::{Ledger, NodeBook};
+use crate::topology::Spread;
+use crate::words::{all_of, count};
 
 /// Why a job waits.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -19,6 +23,22 @@ pub enum Reason {
     Short(Shortage),
     #[error("what is free is being kept for job {0}, which is ahead in the queue")]
     KeptFor(JobId),
+    #[error(transparent)]
+    Capped(Cap),
+    #[error("its array may run {} at once", count(most, "job"))]
+    Throttled { most: usize },
+    #[error("needs {} {spread}, and the most free that way is {most}", count(wanted, "node"))]
+    Scattered { wanted: usize, spread: Spread, most: usize },
+    #[error("what is free is set aside for the reservation {name:?}{}", if *has_begun { "" } else { ", which begins before this job would end" })]
+    Reserved { name: String, has_begun: bool },
+    #[error("its reservation {0:?} has not begun")]
+    BeforeReservation(String),
+    #[error("its reservation {0:?} has too little free")]
+    ReservationFull(String),
+    #[error("its place is being cleared of job {}", all_of(.0))]
+    Evicting(Vec<JobId>),
+    #[error("it is about to be considered")]
+    NotYetPlanned,
 }
 
 impl Reason {
@@ -27,7 +47,15 @@ impl Reason {
         match self {
             Self::Impossible(_) => "never_fits",
             Self::Short(shortage) => shortage.code(),
-            Self::KeptFor(_) => "priority",
+            Self::KeptFor(_) | Self::NotYetPlanned => "priority",
+            Self::Capped(Cap::QueueGpus { .. }) => "quota",
+            Self::Capped(_) => "user_limit",
+            Self::Throttled { .. } => "array_throttle",
+            Self::Scattered { .. } => "topology",
+            Self::Reserved { .. } | Self::BeforeReservation(_) | Self::ReservationFull(_) => {
+                "reservation"
+            }
+            Self::Evicting(_) => "preempting",
         }
     }
 }

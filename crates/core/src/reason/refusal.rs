@@ -1,16 +1,18 @@
 //! Requests that no amount of waiting would satisfy.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
-use super::gpu_label;
-use crate::ids::UserId;
+use super::{Cap, gpu_label};
+use crate::ids::{NodeId, UserId};
 use crate::inventory::{GpuSpec, GpuStatus, MigMode};
 use crate::ledger::{Ledger, NodeBook};
 use crate::mig::{GiProfile, MigGeometry, MigRequest};
 use crate::place::Ask;
 use crate::request::{DeviceKind, Request, Shape};
 use crate::room::{GpuRoom, MigRoom, Room};
-use crate::units::{Mib, MilliCpus};
+use crate::topology::Spread;
+use crate::units::{Mib, MilliCpus, Span};
 use crate::words::{count, one_of};
 
 /// Each names the nearest request that would fit, or the change that would let this one.
@@ -52,11 +54,39 @@ pub enum Refusal {
         count(most, "node")
     )]
     TooManyNodes { wanted: usize, most: usize },
+    #[error("there are never {} {spread}; the most is {most}", count(wanted, "suitable node"))]
+    TooSpread { wanted: usize, spread: Spread, most: usize },
+    #[error("{nodes} nodes do not divide into segments of {size}")]
+    UnevenSegments { nodes: usize, size: usize },
+    #[error(
+        "there is no topology level {wanted:?}; {}",
+        choose(choices, "none is set in berth.toml")
+    )]
+    UnknownLevel { wanted: String, choices: Vec<String> },
+    #[error("there is no queue {wanted:?}; choose {}", one_of(choices))]
+    UnknownQueue { wanted: String, choices: Vec<String> },
+    #[error("queue {queue} allows at most --time {}", Span(*most))]
+    TooLong { queue: String, most: Duration },
+    #[error(transparent)]
+    OverCap(Cap),
+    #[error(
+        "you have no reservation {wanted:?}; {}",
+        choose(choices, "`berth reserve --list` shows them all")
+    )]
+    UnknownReservation { wanted: String, choices: Vec<String> },
+    #[error("the reservation {0:?} is too small for this request")]
+    ReservationTooSmall(String),
+    #[error("the job would run into the reservation {0:?}")]
+    IntoReservation(String),
+}
+
+fn choose(choices: &[String], otherwise: &str) -> String {
+    if choices.is_empty() { otherwise.to_owned() } else { format!("choose {}", one_of(choices)) }
 }
 
 impl Refusal {
-    /// Tries `request` on the cluster as it would be when empty and healthy.
-    pub fn check(ledger: &Ledger, request: &Request) -> Result<(), Self> {
+    /// The nodes that could serve `request` if they were empty and healthy, where there are enough.
+    pub fn suitable_nodes(ledger: &Ledger, request: &Request) -> Result<Vec<NodeId>, Self> {
         let shape = &request.shape;
         let mut nodes: Vec<&NodeBook> = ledger.nodes().iter().collect();
         if shape.devices > 0 {
@@ -71,7 +101,7 @@ impl Refusal {
         if nodes.len() < request.nodes {
             return Err(Self::TooManyNodes { wanted: request.nodes, most: nodes.len() });
         }
-        Ok(())
+        Ok(nodes.into_iter().map(NodeBook::id).collect())
     }
 }
 

@@ -5,7 +5,7 @@ use crate::inventory::{ForeignProcess, MigMode};
 use crate::ledger::{GpuBook, Ledger, NodeBook};
 use crate::place::Ask;
 use crate::request::{DeviceKind, Shape};
-use crate::room::{GpuRoom, Room};
+use crate::room::GpuRoom;
 use crate::units::{Mib, MilliCpus};
 use crate::words::{all_of, count};
 
@@ -105,9 +105,7 @@ impl Shortage {
     /// Blames a node's outage only if the request would otherwise fit there now.
     fn of_node(node: &NodeBook, ask: Ask<'_>) -> Option<Self> {
         let why = node.outage()?.to_owned();
-        let (cpus, memory) = node.unbooked();
-        let gpus = node.gpus().iter().map(|gpu| gpu.room(node.max_sharers())).collect();
-        let would_fit = ask.fits(node.spec(), &Room { cpus, memory, gpus });
+        let would_fit = ask.fits(node.spec(), &node.room_if_in_service());
         would_fit.then(|| Self::NodeOutOfService { node: node.spec().name.clone(), why })
     }
 

@@ -1,0 +1,228 @@
+//! The waiting jobs, filed so that a pass need not look at each.
+//!
+//! A *lane* holds one user's jobs of one queue and priority, which keep their order whatever fair
+//! share says. A *group* is all the jobs that ask for the same thing, so that one failure speaks
+//! for them all. A *cell* is a lane's jobs of one group.
+
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
+use std::time::Duration;
+
+use super::accounts::{Charge, QueueId};
+use super::{Job, Throttle};
+use crate::ids::{JobId, UserId};
+use crate::reason::Refusal;
+use crate::request::{DeviceKind, Request};
+use crate::units::{MilliGpus, Time};
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct Backlog {
+    jobs: BTreeMap<JobId, Waiting>,
+    lanes: BTreeMap<LaneId, Lane>,
+    group_ids: BTreeMap<Wish, GroupId>,
+    groups: Vec<Group>,
+    unused_groups: Vec<GroupId>,
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Waiting {
+    pub job: Job,
+    pub charge: Charge,
+    pub lane: LaneId,
+    pub cell: CellId,
+    pub turn: Turn,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct LaneId {
+    pub queue: QueueId,
+    pub user: UserId,
+    pub priority: i32,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct CellId {
+    pub group: GroupId,
+    pub throttle: Option<Throttle>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct GroupId(usize);
+
+/// A job's place in its lane.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Turn {
+    /// Zero, unless shorter jobs go first.
+    pub length: Duration,
+    pub since: Time,
+    pub job: JobId,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct Lane {
+    turns: BTreeSet<Turn>,
+    /// When its first job became its first.
+    pub led_since: Time,
+    pub cells: BTreeMap<CellId, Cell>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct Cell {
+    /// With each job's time limit.
+    turns: BTreeMap<Turn, Duration>,
+    /// How many jobs have each time limit.
+    limits: BTreeMap<Duration, usize>,
+}
+
+/// All about a job that decides where it fits, but for its time limit.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Wish {
+    pub request: Request,
+    /// Matters only to a job that could join its user's GPU instances.
+    user: Option<UserId>,
+    reservation: Option<String>,
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Group {
+    pub wish: Wish,
+    pub gpus: MilliGpus,
+    pub refusal: Option<Refusal>,
+    members: usize,
+    /// The last pass in which it was known to need one of the nodes that have lately been freed.
+    pub stuck_in: u64,
+    /// The pass in which one of its jobs last failed, and the longest that might still succeed.
+    pub hope: (u64, Option<Duration>),
+    pub claimed_in: u64,
+}
+
+impl Lane {
+    pub fn first(&self) -> Option<Turn> {
+        self.turns.first().copied()
+    }
+}
+
+impl Cell {
+    /// The first job after `after` whose time limit is at most `longest`.
+    pub fn next(&self, after: Option<Turn>, longest: Duration) -> Option<Turn> {
+        self.limits.first_key_value().filter(|(shortest, _)| **shortest <= longest)?;
+        let mut later =
+            self.turns.range((after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded));
+        later.find(|(_, limit)| **limit <= longest).map(|(turn, _)| *turn)
+    }
+}
+
+impl Backlog {
+    pub fn is_empty(&self) -> bool {
+        self.jobs.is_empty()
+    }
+
+    pub fn get(&self, id: JobId) -> Option<&Waiting> {
+        self.jobs.get(&id)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Waiting> {
+        self.jobs.values()
+    }
+
+    pub fn lanes(&self) -> &BTreeMap<LaneId, Lane> {
+        &self.lanes
+    }
+
+    pub fn group(&self, id: GroupId) -> &Group {
+        &self.groups[id.0]
+    }
+
+    pub fn group_mut(&mut self, id: GroupId) -> &mut Group {
+        &mut self.groups[id.0]
+    }
+
+    pub fn group_ids(&self) -> impl Iterator<Item = GroupId> {
+        self.group_ids.values().copied()
+    }
+
+    /// `refusal` is kept if the job is the first of its group.
+    pub fn insert(
+        &mut self,
+        job: Job,
+        charge: Charge,
+        priority: i32,
+        length: Duration,
+        refusal: Option<Refusal>,
+        now: Time,
+    ) {
+        let limit = job.request.time_limit.unwrap_or(Duration::MAX);
+        let turn = Turn { length, since: job.since, job: job.id };
+        let lane_id = LaneId { queue: charge.queue, user: job.user, priority };
+        let cell_id =
+            CellId { group: self.join_group(&job, charge.gpus, refusal), throttle: job.throttle };
+        let lane = self
+            .lanes
+            .entry(lane_id)
+            .or_insert_with(|| Lane { led_since: job.since.min(now), ..Lane::default() });
+        lane.turns.insert(turn);
+        let cell = lane.cells.entry(cell_id).or_default();
+        cell.turns.insert(turn, limit);
+        *cell.limits.entry(limit).or_default() += 1;
+        self.jobs.insert(job.id, Waiting { job, charge, lane: lane_id, cell: cell_id, turn });
+    }
+
+    pub fn remove(&mut self, id: JobId, now: Time) -> Option<Waiting> {
+        let waiting = self.jobs.remove(&id)?;
+        let lane = self.lanes.get_mut(&waiting.lane)?;
+        if lane.first() == Some(waiting.turn) {
+            lane.led_since = now;
+        }
+        lane.turns.remove(&waiting.turn);
+        let cell = lane.cells.get_mut(&waiting.cell)?;
+        if let Entry::Occupied(mut count) = cell.limits.entry(cell.turns.remove(&waiting.turn)?) {
+            *count.get_mut() -= 1;
+            if *count.get() == 0 {
+                count.remove();
+            }
+        }
+        if cell.turns.is_empty() {
+            lane.cells.remove(&waiting.cell);
+        }
+        if lane.turns.is_empty() {
+            self.lanes.remove(&waiting.lane);
+        }
+        let group = &mut self.groups[waiting.cell.group.0];
+        group.members -= 1;
+        if group.members == 0 {
+            self.unused_groups.extend(self.group_ids.remove(&group.wish));
+        }
+        Some(waiting)
+    }
+
+    fn join_group(&mut self, job: &Job, gpus: MilliGpus, refusal: Option<Refusal>) -> GroupId {
+        let shares_instances =
+            matches!(&job.request.shape.kind, DeviceKind::Mig(mig) if mig.ci_slices.is_some());
+        let wish = Wish {
+            request: Request { time_limit: None, ..job.request.clone() },
+            user: shares_instances.then_some(job.user),
+            reservation: job.reservation.clone(),
+        };
+        if let Some(&id) = self.group_ids.get(&wish) {
+            self.groups[id.0].members += 1;
+            return id;
+        }
+        let group = Group {
+            wish: wish.clone(),
+            gpus,
+            refusal,
+            members: 1,
+            stuck_in: 0,
+            hope: (0, None),
+            claimed_in: 0,
+        };
+        let id = self.unused_groups.pop().unwrap_or(GroupId(self.groups.len()));
+        match self.groups.get_mut(id.0) {
+            Some(unused) => *unused = group,
+            None => self.groups.push(group),
+        }
+        self.group_ids.insert(wish, id);
+        id
+    }
+}

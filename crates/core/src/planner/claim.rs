@@ -1,0 +1,199 @@
+//! Keeping a place for a job that does not fit yet: the place that will be clear soonest.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::vacate::vacate;
+use super::{Job, Planner};
+use crate::allocation::Part;
+use crate::ids::{JobId, NodeId};
+use crate::ledger::{NodeBook, Term};
+use crate::request::DeviceKind;
+use crate::room::Room;
+use crate::units::Time;
+
+#[derive(Debug, Clone)]
+pub(super) struct Claim {
+    pub job: JobId,
+    /// When the job is expected to run. It starts `NEVER` if a job with no limit is in its way.
+    pub term: Term,
+    /// A job that will have ended by now may borrow the place.
+    pub lent_until: Time,
+    pub places: BTreeMap<NodeId, Place>,
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Place {
+    pub part: Part,
+    /// What will be left of the node once the job has started.
+    pub spare: Room,
+}
+
+/// When one node could take its part of a job.
+struct Opening {
+    /// The time, and then how many jobs of unknown length must end first.
+    cost: (Time, usize),
+    place: Place,
+}
+
+impl Place {
+    /// Takes the job's part out of `room`, which is what it may use of `node`.
+    pub fn within(node: &NodeBook, mut room: Room, job: &Job) -> Option<Self> {
+        let part = job.ask().place(node, &room)?;
+        room.exclude(&part);
+        Some(Self { part, spare: room })
+    }
+}
+
+impl Planner {
+    /// `earlier` is the job's claim from the last pass. Only a node that has been freed since can
+    /// beat it, which saves a search of the whole cluster.
+    pub(super) fn find_claim(&self, job: &Job, earlier: Option<&Claim>) -> Option<Claim> {
+        let kept = earlier.and_then(|earlier| {
+            let others = self.lately_freed.iter().filter(|node| !earlier.places.contains_key(node));
+            let claim = self.soonest_among(
+                job,
+                earlier.places.keys().chain(others).copied(),
+                earlier.places.len(),
+            )?;
+            (claim.term.start <= earlier.term.start.max(self.now)).then_some(claim)
+        });
+        kept.or_else(|| self.soonest_among(job, self.ledger.nodes().iter().map(NodeBook::id), 0))
+    }
+
+    /// The first `favoured` of `nodes` win ties.
+    fn soonest_among(
+        &self,
+        job: &Job,
+        nodes: impl Iterator<Item = NodeId>,
+        favoured: usize,
+    ) -> Option<Claim> {
+        let bound = |(at, id): (usize, NodeId)| {
+            let node = self.ledger.node(id);
+            Some((at >= favoured, self.not_before(node, job)?, node.tenants().len(), id))
+        };
+        let mut prospects: Vec<_> = nodes.enumerate().filter_map(bound).collect();
+        prospects.sort_unstable();
+
+        // Working out an opening is dear, so nodes are tried in batches, the likeliest first.
+        let mut batch = job.request.nodes + 3;
+        let enough = 16 * batch;
+        let (mut rest, mut openings) = (prospects.as_slice(), Vec::new());
+        let (start, chosen) = loop {
+            let tried;
+            (tried, rest) = rest.split_at(batch.min(rest.len()));
+            openings.extend(
+                tried
+                    .iter()
+                    .filter_map(|&(.., node)| self.opening(self.ledger.node(node), job, self.now)),
+            );
+            openings.sort_by_key(|opening| opening.cost);
+            let next_bound = rest.first().map(|prospect| prospect.1);
+            match self.soonest_gang(job, &openings) {
+                Some(gang)
+                    if openings.len() >= enough
+                        || next_bound.is_none_or(|bound| bound >= gang.0) =>
+                {
+                    break gang;
+                }
+                None if rest.is_empty() => return None,
+                _ => batch *= 2,
+            }
+        };
+        let place = |opening: Opening| match opening.place.part.node {
+            node if opening.cost.0 == start => Some((node, opening.place)),
+            node => Some((node, self.opening(self.ledger.node(node), job, start)?.place)),
+        };
+        let openings =
+            openings.into_iter().filter(|opening| chosen.contains(&opening.place.part.node));
+        Some(Claim {
+            job: job.id,
+            term: job.term_from(start),
+            lent_until: if start == Time::NEVER {
+                self.now + self.policy.longest_loan
+            } else {
+                start
+            },
+            places: openings.map(place).collect::<Option<_>>()?,
+        })
+    }
+
+    fn soonest_gang(&self, job: &Job, openings: &[Opening]) -> Option<(Time, BTreeSet<NodeId>)> {
+        let nodes: Vec<NodeId> = openings.iter().map(|opening| opening.place.part.node).collect();
+        let (needed, chosen) =
+            self.topology.gather_from_fewest(&nodes, job.request.nodes, &job.request.spread)?;
+        Some((openings[needed - 1].cost.0, chosen.into_iter().collect()))
+    }
+
+    /// A quick lower bound on the node's opening; `None` if it will never have one.
+    fn not_before(&self, node: &NodeBook, job: &Job) -> Option<Time> {
+        let shape = &job.request.shape;
+        let is_whole = shape.kind == DeviceKind::Whole && shape.devices > 0;
+        if node.spec().cpus < shape.cpus || (is_whole && node.gpus().len() < shape.devices) {
+            return None;
+        }
+        if shape.devices > 0 && !node.spec().gpus.iter().any(|card| shape.accepts(card)) {
+            return None;
+        }
+        if job.ask().fits(node.spec(), node.room()) {
+            return Some(self.now);
+        }
+        let first_end = node.tenants().values().map(|tenant| tenant.term.end).min()?;
+        if !is_whole || shape.devices == 1 && node.tenants().len() == 1 {
+            return Some(first_end);
+        }
+        let mut free_at = vec![first_end; node.gpus().len()];
+        for tenant in node.tenants().values() {
+            tenant
+                .part
+                .devices
+                .iter()
+                .for_each(|device| free_at[device.gpu] = free_at[device.gpu].max(tenant.term.end));
+        }
+        Some(*free_at.select_nth_unstable(shape.devices - 1).1)
+    }
+
+    fn opening(&self, node: &NodeBook, job: &Job, not_before: Time) -> Option<Opening> {
+        let ends = node.tenants().values().map(|tenant| tenant.term.end);
+        let rivals = self
+            .claims
+            .iter()
+            .filter(|claim| claim.places.contains_key(&node.id()))
+            .map(|claim| claim.term.end);
+        let changes = ends
+            .chain(rivals)
+            .chain(self.calendar.edges(node.id()))
+            .filter(|&time| time > not_before);
+        let mut future = node.clone();
+        for time in changes.chain([not_before]).collect::<BTreeSet<Time>>() {
+            future.release_ended(time.min(Time::LAST));
+            let fits = |future: &NodeBook| {
+                job.ask().fits(future.spec(), future.room())
+                    && job.ask().fits(future.spec(), &self.unpromised(future, job, time))
+            };
+            let leaving = if time == Time::NEVER {
+                let tenants: Vec<(JobId, f64)> =
+                    future.tenants().keys().map(|&id| (id, 1.0)).collect();
+                vacate(&mut future, job.ask(), &tenants, fits)?.len()
+            } else if fits(&future) {
+                0
+            } else {
+                continue;
+            };
+            let place = Place::within(&future, self.unpromised(&future, job, time), job)?;
+            return Some(Opening { cost: (time, leaving), place });
+        }
+        None
+    }
+
+    /// What `job` could have of a future node from `start` on, given reservations and the claims
+    /// of jobs ahead of it.
+    pub(super) fn unpromised(&self, future: &NodeBook, job: &Job, start: Time) -> Room {
+        let (mut room, term) = (future.room().clone(), job.term_from(start));
+        self.calendar.trim(&mut room, future.id(), job, term);
+        let rivals = self.claims.iter().filter(|claim| claim.term.overlaps(term));
+        rivals
+            .filter_map(|claim| claim.places.get(&future.id()))
+            .for_each(|place| room.exclude(&place.part));
+        room
+    }
+}

@@ -1,0 +1,107 @@
+//! Where a job can start now, given what is being kept for others.
+
+use std::collections::BTreeSet;
+
+use super::{Job, Planner};
+use crate::allocation::{Allocation, Part};
+use crate::ids::NodeId;
+use crate::ledger::NodeBook;
+use crate::packing::Narrowed;
+use crate::room::Room;
+use crate::topology::Spread;
+
+impl Planner {
+    /// The nodes on which something is claimed or reserved.
+    pub(super) fn kept_nodes(&self) -> impl Iterator<Item = NodeId> {
+        self.claims
+            .iter()
+            .flat_map(|claim| claim.places.keys().copied())
+            .chain(self.calendar.nodes())
+    }
+
+    /// What `job` may have of a node if it starts now.
+    pub(super) fn room_for(&self, node: &NodeBook, job: &Job) -> Room {
+        let (mut room, term) = (node.room().clone(), job.term_from(self.now));
+        self.calendar.trim(&mut room, node.id(), job, term);
+        let outlasted = self.claims.iter().filter(|claim| term.end > claim.lent_until);
+        outlasted
+            .filter_map(|claim| claim.places.get(&node.id()))
+            .for_each(|place| room.narrow_to(&place.spare));
+        room
+    }
+
+    pub(super) fn fits_on(&self, node: NodeId, job: &Job) -> bool {
+        let node = self.ledger.node(node);
+        job.ask().fits(node.spec(), node.room())
+            && job.ask().fits(node.spec(), &self.room_for(node, job))
+    }
+
+    pub(super) fn narrowed_for(&self, job: &Job) -> Narrowed {
+        let kept = self.kept_nodes().map(|node| self.ledger.node(node));
+        let relevant = kept.filter(|node| job.ask().fits(node.spec(), node.room()));
+        relevant.map(|node| (node.id(), self.room_for(node, job))).collect()
+    }
+
+    pub(super) fn place(&mut self, job: &Job) -> Option<Allocation> {
+        self.catch_up();
+        let narrowed = self.narrowed_for(job);
+        self.place_within(job, &narrowed)
+    }
+
+    pub(super) fn place_within(&mut self, job: &Job, narrowed: &Narrowed) -> Option<Allocation> {
+        let (request, ask) = (&job.request, job.ask());
+        if request.nodes == 1
+            && request.spread == Spread::default()
+            && self.calendar.of(job).is_none()
+        {
+            let part = self.packer.choose(&self.ledger, ask, narrowed, self.now)?;
+            return Some(vec![self.beside_other_jobs(job, &part, narrowed).unwrap_or(part)]);
+        }
+        let room = |node: NodeId| narrowed.get(&node).unwrap_or(self.ledger.node(node).room());
+        let mut free: Vec<NodeId> = match self.calendar.of(job) {
+            Some(reservation) => reservation.places.iter().map(|place| place.node).collect(),
+            None => self.ledger.nodes().iter().map(NodeBook::id).collect(),
+        };
+        free.retain(|&node| ask.fits(self.ledger.node(node).spec(), room(node)));
+        free.sort_by_cached_key(|&node| {
+            (room(node).gpus.iter().filter(|gpu| gpu.whole).count(), room(node).cpus)
+        });
+        let chosen = self.topology.gather(&free, request.nodes, &request.spread)?;
+        chosen.into_iter().map(|node| ask.place(self.ledger.node(node), room(node))).collect()
+    }
+
+    /// The packer sees nodes one at a time. If it opens an idle one, a twin in a rack that is
+    /// already in use serves as well, and leaves the empty racks to large jobs.
+    fn beside_other_jobs(&self, job: &Job, part: &Part, narrowed: &Narrowed) -> Option<Part> {
+        let picked = self.ledger.node(part.node);
+        if self.topology.levels().is_empty() || !picked.tenants().is_empty() {
+            return None;
+        }
+        let nodes = || self.ledger.nodes().iter();
+        let room = |node: NodeId| narrowed.get(&node).unwrap_or(self.ledger.node(node).room());
+        let is_twin = |node: &&NodeBook| {
+            let kind = |node: &NodeBook| {
+                (
+                    node.spec().cpus,
+                    node.gpus().len(),
+                    node.spec().gpus.first().map(|gpu| gpu.model.clone()),
+                )
+            };
+            node.tenants().is_empty()
+                && kind(node) == kind(picked)
+                && job.ask().fits(node.spec(), room(node.id()))
+        };
+        let twins: Vec<NodeId> = nodes().filter(is_twin).map(NodeBook::id).collect();
+        let in_use: BTreeSet<usize> = nodes()
+            .filter(|node| !node.tenants().is_empty())
+            .filter_map(|node| self.topology.innermost(node.id()))
+            .collect();
+        let spoils_no_rack = |node: &NodeId| {
+            self.topology.innermost(*node).is_none_or(|rack| in_use.contains(&rack))
+        };
+        let harmless: Vec<NodeId> = twins.iter().copied().filter(spoils_no_rack).collect();
+        let pool = if harmless.is_empty() { twins } else { harmless };
+        let node = self.topology.gather(&pool, 1, &Spread::default())?.pop()?;
+        job.ask().place(self.ledger.node(node), room(node))
+    }
+}
