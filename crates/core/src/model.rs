@@ -37,7 +37,7 @@ struct Names {
 
 impl GpuModel {
     pub fn new(product: &str, memory: Mib) -> Self {
-        let mut words = words_of(product);
+        let mut words: Vec<String> = words_of(product).map(str::to_lowercase).collect();
         let telling: Vec<&str> =
             words.iter().map(String::as_str).filter(|word| !DECORATION.contains(word)).collect();
         let id = if telling.is_empty() { "gpu".to_owned() } else { telling.join("-") };
@@ -58,9 +58,16 @@ impl GpuModel {
 
     /// Whether every word of `wanted` is in the name: `a100` takes the family, `a10` does not.
     pub fn matches(&self, wanted: &str) -> bool {
-        let wanted = words_of(wanted);
-        !wanted.is_empty()
-            && (wanted == [self.id()] || wanted.iter().all(|word| self.has_word(word)))
+        if !wanted.is_ascii() {
+            return self.has_words(&wanted.to_lowercase());
+        }
+        self.has_words(wanted)
+    }
+
+    fn has_words(&self, wanted: &str) -> bool {
+        let mut words = words_of(wanted).peekable();
+        words.peek().is_some()
+            && words.all(|word| word.eq_ignore_ascii_case(self.id()) || self.has_word(word))
     }
 
     /// Neighbouring words may be run together, as in `rtx4090`.
@@ -71,8 +78,9 @@ impl GpuModel {
             words[first..]
                 .iter()
                 .map_while(|word| {
-                    rest = rest.strip_prefix(word.as_str())?;
-                    Some(rest)
+                    let (start, end) = rest.split_at_checked(word.len())?;
+                    rest = end;
+                    start.eq_ignore_ascii_case(word).then_some(rest)
                 })
                 .any(str::is_empty)
         })
@@ -85,11 +93,9 @@ impl fmt::Display for GpuModel {
     }
 }
 
-fn words_of(name: &str) -> Vec<String> {
+fn words_of(name: &str) -> impl Iterator<Item = &str> {
     name.split(|c: char| !c.is_alphanumeric())
         .filter(|word| !word.is_empty())
-        .map(str::to_lowercase)
-        .collect()
 }
 
 #[cfg(test)]

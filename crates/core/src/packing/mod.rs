@@ -1,9 +1,17 @@
 //! Choosing, of all the places where a request fits, the one that wastes least.
 
+mod adaptive;
+mod baseline;
+mod index;
 mod mig;
+mod state;
 
 use std::collections::BTreeMap;
 
+use self::adaptive::Adaptive;
+use self::baseline::Baseline;
+use self::index::Index;
+use self::state::Card;
 use crate::allocation::Part;
 use crate::ids::NodeId;
 use crate::ledger::Ledger;
@@ -28,24 +36,48 @@ pub enum Packing {
 /// Nodes of which a request may use less than the ledger has free, with what it may use.
 pub type Narrowed = BTreeMap<NodeId, Room>;
 
+/// A node, and which of its cards to use, where that is not left to [`Ask::place`].
+#[derive(Debug, Clone, Copy)]
+struct Choice {
+    node: NodeId,
+    card: Option<Card>,
+}
+
 #[derive(Debug, Clone, Default)]
 pub struct Packer {
+    index: Index,
+    adaptive: Adaptive,
+    /// Chooses in place of `adaptive`.
+    baseline: Option<Baseline>,
     mig: mig::MigPacker,
 }
 
 impl Packer {
     pub fn new(packing: Packing) -> Self {
-        Self { mig: mig::MigPacker::new(&packing) }
+        let baseline = match &packing {
+            Packing::Adaptive => None,
+            Packing::FirstFit => Some(Baseline::FirstFit),
+            Packing::BestFit => Some(Baseline::BestFit),
+            Packing::WorstFit => Some(Baseline::WorstFit),
+            Packing::Fgd(workload) => Some(Baseline::fgd(workload)),
+        };
+        Self { baseline, mig: mig::MigPacker::new(&packing), ..Self::default() }
     }
 
     /// Notes that `copies` of a request have arrived.
     pub fn learn(&mut self, _ledger: &Ledger, shape: &Shape, copies: usize) {
         self.mig.learn(shape, copies);
+        if !is_for_mig(shape) {
+            self.adaptive.learn(&self.index, shape, copies);
+        }
     }
 
     /// Must be told of every node that is new or whose room has changed, before the next choice.
     pub fn update(&mut self, ledger: &Ledger, node: NodeId) {
         self.mig.update(ledger, node);
+        if let Some(class) = self.index.update(ledger, node) {
+            self.adaptive.update(&self.index, class);
+        }
     }
 
     /// `None` only if `ask` fits nowhere.
@@ -56,13 +88,22 @@ impl Packer {
         narrowed: &Narrowed,
         now: Time,
     ) -> Option<Part> {
-        if matches!(ask.shape.kind, DeviceKind::Mig(_)) {
+        if is_for_mig(ask.shape) {
             return self.mig.choose(ledger, ask, narrowed, now);
         }
-        let mut nodes: Vec<_> = ledger.nodes().iter().collect();
-        nodes.sort_by_key(|node| node.room().gpus.iter().filter(|gpu| gpu.whole).count());
-        nodes
-            .into_iter()
-            .find_map(|node| ask.place(node, narrowed.get(&node.id()).unwrap_or(node.room())))
+        let choice = match &mut self.baseline {
+            Some(baseline) => baseline.choose(&self.index, ledger, ask.shape, narrowed),
+            None => self.adaptive.choose(&self.index, ledger, ask, narrowed),
+        }?;
+        let node = ledger.node(choice.node);
+        let room = narrowed.get(&choice.node).unwrap_or(node.room());
+        match choice.card {
+            Some(card) => ask.place(node, &self.index.only(card, node, room)),
+            None => ask.place(node, room),
+        }
     }
+}
+
+fn is_for_mig(shape: &Shape) -> bool {
+    shape.devices > 0 && matches!(shape.kind, DeviceKind::Mig(_))
 }

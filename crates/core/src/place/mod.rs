@@ -9,6 +9,7 @@ use crate::allocation::Part;
 use crate::ids::UserId;
 use crate::inventory::NodeSpec;
 use crate::ledger::NodeBook;
+use crate::model::GpuModel;
 use crate::request::{DeviceKind, Shape};
 use crate::room::{GpuRoom, Room};
 
@@ -62,10 +63,14 @@ impl Ask<'_> {
         spec: &NodeSpec,
         room: &'r Room,
     ) -> impl Iterator<Item = (usize, &'r GpuRoom)> {
-        room.gpus
-            .iter()
-            .enumerate()
-            .filter(move |(index, _)| self.shape.accepts(&spec.gpus[*index]))
+        // Matching names is the slow part, and a node's cards are seldom of two models.
+        let mut last: Option<(&GpuModel, bool)> = None;
+        room.gpus.iter().enumerate().filter(move |(index, _)| {
+            let card = &spec.gpus[*index];
+            let known = last.filter(|(model, _)| self.shape.models.is_empty() || **model == card.model);
+            let verdict = known.unwrap_or_else(|| (&card.model, self.shape.accepts_model(card)));
+            last.insert(verdict).1 && self.shape.accepts_size(card)
+        })
     }
 }
 

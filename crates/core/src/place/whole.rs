@@ -15,12 +15,14 @@ pub(super) fn choose(spec: &NodeSpec, cards: &[(usize, &GpuRoom)], count: usize)
         cards.iter().filter(|(_, room)| room.whole).map(|&(gpu, _)| gpu).collect();
     let needs_switch =
         |gpu: usize| cards.iter().any(|&(index, room)| index == gpu && room.mig_is_on);
-    let sets = if free.len() <= MOST_SEARCHED {
+    let sets = if are_alike(spec, &free, needs_switch) {
+        vec![free.iter().copied().take(count).collect()]
+    } else if free.len() <= MOST_SEARCHED {
         combinations(&free, count)
     } else {
         free.iter().map(|&seed| grow(spec, &free, seed, count)).collect()
     };
-    let best = sets.into_iter().min_by_key(|set| {
+    let rank = |set: &Vec<usize>| {
         let inside = set
             .iter()
             .enumerate()
@@ -35,10 +37,25 @@ pub(super) fn choose(spec: &NodeSpec, cards: &[(usize, &GpuRoom)], count: usize)
             // Between equals, take the set whose loss breaks the fewest good links.
             others.map(|&other| closeness_to(spec, set, other)).sum::<u64>(),
         )
-    });
+    };
+    let best = match sets.len() {
+        1 => sets.into_iter().next(),
+        _ => sets.into_iter().min_by_key(rank),
+    };
     let device =
         |gpu: usize| Device { gpu, memory: spec.gpus[gpu].capacity(), grant: Grant::Whole };
     best.into_iter().flatten().map(device).collect()
+}
+
+/// Whether any set of these cards is as good as any other.
+fn are_alike(spec: &NodeSpec, free: &[usize], needs_switch: impl Fn(usize) -> bool) -> bool {
+    let &[first, second, ..] = free else { return true };
+    let usual = closeness(spec, first, second);
+    free.iter().enumerate().all(|(at, &gpu)| {
+        spec.gpus[gpu].model == spec.gpus[first].model
+            && needs_switch(gpu) == needs_switch(first)
+            && free[..at].iter().all(|&other| closeness(spec, gpu, other) == usual)
+    })
 }
 
 fn grow(spec: &NodeSpec, free: &[usize], seed: usize, count: usize) -> Vec<usize> {

@@ -5,6 +5,7 @@
 mod cores;
 mod machines;
 mod mig;
+mod packing;
 mod queue;
 mod refusals;
 mod shares;
