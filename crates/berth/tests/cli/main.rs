@@ -15,3 +15,4 @@ mod running;
 mod server;
 mod terminals;
 mod users;
+mod workflows;

@@ -193,3 +193,23 @@ fn a_driver_that_can_limit_a_cgroup_is_preferred() {
     lab.end(&[1]);
     assert_eq!(fake.state().memory_limits.len(), 0);
 }
+
+#[test]
+#[ignore = "needs root"]
+fn only_administrators_raise_priorities_and_undo_their_holds() {
+    let lab = Lab::with_virtual("t4:1");
+    open_to_all(&lab);
+    let status = |line: &str| as_user(&lab, "nobody", line).status;
+    assert_eq!(status("submit --priority 1 -- true"), 1);
+    assert_eq!(status("submit --priority -1 --hold -- true"), 0);
+    assert_eq!([status("update 2 --priority 1"), status("update 2 --priority 0")], [1, 0]);
+    lab.ok("update 2 --priority 5");
+    assert_eq!(status("update 2 --name mine"), 0);
+    assert_eq!(as_user(&lab, "daemon", "release 2").status, 1);
+
+    lab.ok("hold 2");
+    assert_eq!([status("hold 2"), status("release 2")], [0, 1]);
+    assert_eq!(lab.await_reason(2, "held"), "held by root, an administrator");
+    lab.ok("release 2");
+    lab.ok("wait 2");
+}
