@@ -14,7 +14,7 @@ fn refusal(queue: &Queue, flags: &str) -> String {
 fn without_gpus_cpu_jobs_pass_and_others_hear_of_virtual_ones() {
     let queue = queue_on([]);
     assert_eq!(queue.check("--cpus 1"), Ok(()));
-    assert!(refusal(&queue, "--gpus 1").ends_with("use virtual GPUs, as in --virtual dgx-a100"));
+    assert!(refusal(&queue, "--gpus 1").ends_with("add --virtual dgx-a100"));
 }
 
 #[test]
