@@ -102,7 +102,9 @@ impl Baseline {
         match self {
             Self::FirstFit => (0, None),
             Self::BestFit => (percent(1.0 - emptiness(&tightest())), None),
-            Self::WorstFit => (percent(emptiness(&tightest())), cards.last().filter(|_| is_one_share)),
+            Self::WorstFit => {
+                (percent(emptiness(&tightest())), cards.last().filter(|_| is_one_share))
+            }
             Self::Fgd(typical) => {
                 let before = fragmentation(state, typical);
                 let score = |after: State| {
@@ -114,7 +116,11 @@ impl Baseline {
                 let mut cards: Vec<Card> = cards.collect();
                 cards.dedup();
                 let on = |card: Card| (score(after(state, shape, [card].into_iter())), Some(card));
-                cards.into_iter().map(on).min_by_key(|&(score, _)| Reverse(score)).unwrap_or_default()
+                cards
+                    .into_iter()
+                    .map(on)
+                    .min_by_key(|&(score, _)| Reverse(score))
+                    .unwrap_or_default()
             }
         }
     }
@@ -145,10 +151,12 @@ fn emptiness(state: &State) -> f64 {
 
 /// The free GPUs that a typical request could not use.
 fn fragmentation(state: &State, typical: &[Typical]) -> f64 {
-    let served = typical.iter().filter(|it| it.shape.devices > 0 && state.fits(&it.shape, &it.accepted));
+    let served =
+        typical.iter().filter(|it| it.shape.devices > 0 && state.fits(&it.shape, &it.accepted));
     let usable = |it: &Typical| {
         let cards = state.cards.iter();
-        it.frequency * free_gpus(cards.filter(|card| it.accepted[card.kind] && card.holds(&it.shape.kind)))
+        it.frequency
+            * free_gpus(cards.filter(|card| it.accepted[card.kind] && card.holds(&it.shape.kind)))
     };
     free_gpus(&state.cards) - served.map(usable).sum::<f64>()
 }

@@ -31,9 +31,15 @@ impl Class {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Shelf {
     NoGpuRoom,
-    Gap { kind: usize, steps: usize },
+    Gap {
+        kind: usize,
+        steps: usize,
+    },
     /// `count` is of all the node's idle cards, whatever their kinds.
-    Idle { kind: usize, count: usize },
+    Idle {
+        kind: usize,
+        count: usize,
+    },
 }
 
 impl Shelf {

@@ -67,7 +67,8 @@ impl Ask<'_> {
         let mut last: Option<(&GpuModel, bool)> = None;
         room.gpus.iter().enumerate().filter(move |(index, _)| {
             let card = &spec.gpus[*index];
-            let known = last.filter(|(model, _)| self.shape.models.is_empty() || **model == card.model);
+            let known =
+                last.filter(|(model, _)| self.shape.models.is_empty() || **model == card.model);
             let verdict = known.unwrap_or_else(|| (&card.model, self.shape.accepts_model(card)));
             last.insert(verdict).1 && self.shape.accepts_size(card)
         })

@@ -77,7 +77,9 @@ fn a_gap_is_kept_for_the_size_that_fills_it() {
         let mut cluster = Cluster::new(packing, vec![node_of(200, unit_card())]);
         let mut on_card = |gpu: usize, flags: &str| {
             let mut room = cluster.ledger.node(NodeId(0)).room().clone();
-            room.gpus = (0..200).map(|at| if at == gpu { room.gpus[at].clone() } else { Default::default() }).collect();
+            room.gpus = (0..200)
+                .map(|at| if at == gpu { room.gpus[at].clone() } else { Default::default() })
+                .collect();
             cluster.offer(&request(flags).shape, &[(NodeId(0), room)].into()).unwrap();
         };
         on_card(0, "--gpu-mem 600M");

@@ -48,7 +48,7 @@ struct GapCost {
     usable: f64,
 }
 
-/// A shape of several whole GPUs, and the reward for a node that could take it.
+/// A shape of several whole GPUs, and the reward for each that a node could take.
 #[derive(Debug, Clone)]
 struct Wide {
     devices: usize,
@@ -87,7 +87,8 @@ impl Costs {
             for card in &class.state.cards {
                 let gap = card.gap();
                 free[card.kind] += nodes * fraction(gap);
-                open_gaps[card.kind][gap] += if class.state.cpus >= least_cpus { nodes } else { 0.0 };
+                open_gaps[card.kind][gap] +=
+                    if class.state.cpus >= least_cpus { nodes } else { 0.0 };
             }
         }
 
@@ -158,14 +159,15 @@ impl Costs {
             wide.cpus <= node.cpus && wide.memory <= node.memory && wide.accepted[node.idle_kind]
         });
         self.stranding.cost(node.usable, node.cpus, node.memory)
-            - hosted.map(|wide| wide.reward).sum::<f64>()
+            - hosted.map(|wide| wide.reward * (node.idle / wide.devices) as f64).sum::<f64>()
             - self.togetherness * (node.idle * node.idle) as f64
     }
 }
 
 /// With fewer free CPUs than this, a node's gaps are of use to hardly any request.
 fn modest_cpus(demands: &[Demand<'_>]) -> MilliCpus {
-    let mut asked: Vec<_> = demands.iter().map(|demand| (demand.shape.cpus, demand.weight)).collect();
+    let mut asked: Vec<_> =
+        demands.iter().map(|demand| (demand.shape.cpus, demand.weight)).collect();
     asked.sort_by_key(|&(cpus, _)| cpus);
     let mut below = 0.0;
     let modest = asked.into_iter().find(|(_, weight)| {
@@ -221,8 +223,10 @@ fn wide_shapes(index: &Index, demands: &[Demand<'_>], free_gpus: f64) -> Vec<Wid
         let Shape { devices, cpus, memory, .. } = *demand.shape;
         let idle = index.shelves_for(demand.shape, demand.accepted).flat_map(|(_, shelf)| shelf);
         let classes = idle.map(|&(_, id)| &index.classes()[id]);
-        let hosts: usize =
-            classes.filter(|class| class.state.memory >= memory).map(|class| class.nodes.len()).sum();
+        let hosts: usize = classes
+            .filter(|class| class.state.memory >= memory)
+            .map(|class| class.nodes.len())
+            .sum();
         let expected = demand.weight * free_gpus / demand.gpus;
         let need = (expected / (1 + hosts) as f64).min(1.0);
         // Room for the narrower shapes comes with room for the widest.

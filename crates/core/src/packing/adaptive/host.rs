@@ -71,7 +71,8 @@ impl Shortfall {
         let needy = demands.iter().filter(|demand| need(demand) > 0.0);
         let served_per_unit: Vec<(f64, f64)> =
             needy.map(|demand| (demand.gpus / need(demand), demand.weight)).collect();
-        let mean_per_gpu: f64 = served_per_unit.iter().map(|(served, weight)| weight / served).sum();
+        let mean_per_gpu: f64 =
+            served_per_unit.iter().map(|(served, weight)| weight / served).sum();
         let point = |at: usize| {
             let supply = mean_per_gpu * at as f64 / (Self::POINTS - at) as f64;
             let short = |&(served, weight): &(f64, f64)| weight * (1.0 - supply * served).max(0.0);

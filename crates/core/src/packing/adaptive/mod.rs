@@ -104,9 +104,16 @@ impl Adaptive {
         for (&node, room) in fitting.take(NARROWED_SAMPLE) {
             let state = index.state(ledger.node(node), room);
             let summary = self.costs.summarize(&state);
-            self.price(&state, &summary, shape, &accepted, |_| true, |rise, card| {
-                cheapest.offer(rise, || Some(Choice { node, card }));
-            });
+            self.price(
+                &state,
+                &summary,
+                shape,
+                &accepted,
+                |_| true,
+                |rise, card| {
+                    cheapest.offer(rise, || Some(Choice { node, card }));
+                },
+            );
         }
         cheapest.0.map(|(_, choice)| choice)
     }
@@ -128,9 +135,18 @@ impl Adaptive {
             for &(_, id) in spread.chain(classes.last().filter(|_| stride > 1)) {
                 let class = &index.classes()[id];
                 let on_shelf = |card: &Card| shelf.lists(card);
-                self.price(&class.state, &self.summaries[id], shape, accepted, on_shelf, |rise, card| {
-                    cheapest.offer(rise, || Some(Choice { node: class.first_outside(narrowed)?, card }));
-                });
+                self.price(
+                    &class.state,
+                    &self.summaries[id],
+                    shape,
+                    accepted,
+                    on_shelf,
+                    |rise, card| {
+                        cheapest.offer(rise, || {
+                            Some(Choice { node: class.first_outside(narrowed)?, card })
+                        });
+                    },
+                );
             }
         }
         cheapest
