@@ -13,7 +13,8 @@ use tokio::net::UnixStream;
 
 use crate::socket::with_short_path;
 use crate::{
-    Drain, Job, MigChange, Milestone, Node, Problem, ServerInfo, Submission, UnfinishedJobs, Update,
+    Drain, Job, MigChange, Milestone, NewReservation, Node, Problem, Queue, Reloaded, Reservation,
+    ServerInfo, Submission, UnfinishedJobs, Update, Why,
 };
 
 /// The `Upgrade` header of a request for a job's [stream](crate::stream).
@@ -163,6 +164,30 @@ impl Client {
     pub async fn resume(&self, node: &str, gpu: Option<usize>) -> Result<Node> {
         let gpu = gpu.map(|gpu| format!("?gpu={gpu}")).unwrap_or_default();
         self.call(Method::POST, &format!("/v1/nodes/{}/resume{gpu}", escape(node))).await
+    }
+
+    pub async fn why(&self, id: u64) -> Result<Why> {
+        self.call(Method::GET, &format!("/v1/jobs/{id}/why")).await
+    }
+
+    pub async fn queues(&self) -> Result<Vec<Queue>> {
+        self.call(Method::GET, "/v1/queues").await
+    }
+
+    pub async fn reservations(&self) -> Result<Vec<Reservation>> {
+        self.call(Method::GET, "/v1/reservations").await
+    }
+
+    pub async fn reserve(&self, wanted: &NewReservation) -> Result<Reservation> {
+        self.call_with(Method::POST, "/v1/reservations", wanted).await
+    }
+
+    pub async fn end_reservation(&self, name: &str) -> Result<Reservation> {
+        self.call(Method::DELETE, &format!("/v1/reservations/{}", escape(name))).await
+    }
+
+    pub async fn reload(&self) -> Result<Reloaded> {
+        self.call(Method::POST, "/v1/server/reload").await
     }
 
     async fn call_with<T: DeserializeOwned>(

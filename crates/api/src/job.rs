@@ -41,6 +41,8 @@ pub struct Job {
     pub retry: u32,
     /// How often it has gone back to the queue after it had begun.
     pub restarts: u32,
+    /// Why it last did.
+    pub restart_reason: Option<Reason>,
     #[schema(value_type = Option<String>, format = DateTime)]
     pub submitted_at: Option<Timestamp>,
     #[schema(value_type = Option<String>, format = DateTime)]

@@ -7,6 +7,7 @@ pub mod client;
 mod job;
 mod node;
 mod request;
+mod scheduling;
 mod server;
 pub mod socket;
 pub mod stream;
@@ -21,7 +22,8 @@ pub use job::{
 };
 pub use node::{Drain, ForeignProcess, Gpu, GpuState, Holder, Instance, MigChange, MigMode, Node};
 pub use request::{InvalidRequest, Request};
-pub use server::{Check, Problem, ProblemKind, ServerInfo, UnfinishedJobs, Verdict};
+pub use scheduling::{NewReservation, Queue, Reservation, ReservedPlace, Why};
+pub use server::{Check, Problem, ProblemKind, Reloaded, ServerInfo, UnfinishedJobs, Verdict};
 pub use submission::{Io, Submission};
 pub use text::OsText;
 pub use update::Update;

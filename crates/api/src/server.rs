@@ -18,6 +18,13 @@ pub struct ServerInfo {
     pub checks: Vec<Check>,
 }
 
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Reloaded {
+    pub file: String,
+    /// The settings that have changed, and that only a new server will follow.
+    pub needs_restart: Vec<String>,
+}
+
 /// What a shutdown does about jobs that have not ended.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]

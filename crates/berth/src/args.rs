@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use clap::error::ErrorKind;
 
-use crate::commands::{doctor, jobs, nodes, run, serve, sim, submit};
+use crate::commands::{doctor, jobs, nodes, reserve, run, serve, sim, submit};
 use crate::failure::BAD_INPUT;
 use crate::output::{Format, note};
 
@@ -43,6 +43,10 @@ pub enum Command {
     Exec(run::Exec),
     /// Draw the GPUs and who holds them
     Nodes(nodes::Nodes),
+    /// List the queues, their limits and their use
+    Queues(Format),
+    /// Set GPUs aside for some users, or for maintenance
+    Reserve(reserve::Reserve),
     /// Drain a GPU and turn MIG on or off
     Mig(nodes::Mig),
     /// Keep new jobs off a node or a GPU
@@ -56,6 +60,8 @@ pub enum Command {
     Sim(sim::Sim),
     /// Run the server in the foreground
     Serve(serve::Serve),
+    /// Have the server read berth.toml again, and say what is wrong with it
+    Reload(Format),
     /// Stop the server; running jobs go on, and the next server takes them up
     Shutdown {
         /// Cancel every job first

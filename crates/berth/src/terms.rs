@@ -62,9 +62,9 @@ pub struct Terms {
 }
 
 #[derive(Debug, Clone)]
-struct Gpus {
-    models: Option<String>,
-    count: usize,
+pub struct Gpus {
+    pub models: Option<String>,
+    pub count: usize,
 }
 
 impl Terms {
@@ -110,7 +110,7 @@ impl Terms {
     }
 }
 
-fn parse_gpus(text: &str) -> Result<Gpus, String> {
+pub fn parse_gpus(text: &str) -> Result<Gpus, String> {
     let (models, count) = match text.rsplit_once(':') {
         Some((models, count)) => (Some(models), count),
         None if text.starts_with(char::is_alphabetic) => (Some(text), "1"),
@@ -122,7 +122,7 @@ fn parse_gpus(text: &str) -> Result<Gpus, String> {
     Ok(Gpus { models: models.map(str::to_owned), count })
 }
 
-fn parse_count(text: &str) -> Result<usize, &'static str> {
+pub fn parse_count(text: &str) -> Result<usize, &'static str> {
     text.parse().ok().filter(|&count| count > 0).ok_or("write a whole number from 1")
 }
 

@@ -6,6 +6,7 @@
 
 pub mod allocation;
 pub mod dependency;
+pub mod hostlist;
 pub mod ids;
 pub mod inventory;
 pub mod ledger;

@@ -1,13 +1,16 @@
 //! Who is at the other end of a connection, and what they may do.
 
+use std::cell::LazyCell;
 use std::collections::HashMap;
 use std::ffi::CString;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use berth_api::{Problem, ProblemKind};
 use berth_store::JobRecord;
 use nix::unistd::{Group, Uid, User, getgrouplist};
+
+use crate::config::Config;
 
 /// A directory service can be slow, and one command makes several connections.
 const REMEMBERED_FOR: Duration = Duration::from_secs(10);
@@ -17,12 +20,17 @@ pub struct Caller {
     pub uid: u32,
     pub name: String,
     pub is_admin: bool,
+    /// Those of its groups that the settings name.
+    pub groups: Vec<String>,
 }
 
-#[derive(Debug)]
-pub struct Callers {
-    admin_group: Option<String>,
-    known: Mutex<HashMap<u32, (Instant, Caller)>>,
+#[derive(Debug, Default)]
+pub struct Callers(Mutex<Directory>);
+
+#[derive(Debug, Default)]
+struct Directory {
+    config: Arc<Config>,
+    known: HashMap<u32, (Instant, Caller)>,
 }
 
 impl Caller {
@@ -46,38 +54,44 @@ impl Caller {
 }
 
 impl Callers {
-    pub fn new(admin_group: Option<String>) -> Self {
-        Self { admin_group, known: Mutex::default() }
+    pub fn configure(&self, config: &Config) {
+        *self.directory() = Directory { config: Arc::new(config.clone()), known: HashMap::new() };
     }
 
     pub fn remembered(&self, uid: u32) -> Option<Caller> {
-        let known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
-        known
-            .get(&uid)
-            .filter(|(since, _)| since.elapsed() < REMEMBERED_FOR)
-            .map(|(_, caller)| caller.clone())
+        let (since, caller) = self.directory().known.get(&uid)?.clone();
+        (since.elapsed() < REMEMBERED_FOR).then_some(caller)
     }
 
     /// Asks NSS, and so may block.
     pub fn look_up(&self, uid: u32) -> Caller {
+        let config = self.directory().config.clone();
         let user = User::from_uid(Uid::from_raw(uid)).ok().flatten();
+        let groups = user.as_ref().map(|user| groups_among(user, &config)).unwrap_or_default();
         let is_admin = uid == 0
             || uid == Uid::effective().as_raw()
-            || user
-                .as_ref()
-                .zip(self.admin_group.as_deref())
-                .is_some_and(|(user, group)| is_member(user, group));
-        let caller =
-            Caller { uid, name: user.map_or_else(|| uid.to_string(), |user| user.name), is_admin };
-        let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
-        known.insert(uid, (Instant::now(), caller.clone()));
+            || config.admin_group.as_ref().is_some_and(|group| groups.contains(group));
+        let name = user.map_or_else(|| uid.to_string(), |user| user.name);
+        let caller = Caller { uid, name, is_admin, groups };
+        let mut directory = self.directory();
+        if Arc::ptr_eq(&directory.config, &config) {
+            directory.known.insert(uid, (Instant::now(), caller.clone()));
+        }
         caller
+    }
+
+    fn directory(&self) -> MutexGuard<'_, Directory> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-fn is_member(user: &User, group: &str) -> bool {
-    let groups =
-        CString::new(user.name.as_str()).ok().and_then(|name| getgrouplist(&name, user.gid).ok());
-    let group = Group::from_name(group).ok().flatten();
-    groups.zip(group).is_some_and(|(groups, group)| groups.contains(&group.gid))
+fn groups_among(user: &User, config: &Config) -> Vec<String> {
+    let own = LazyCell::new(|| {
+        let name = CString::new(user.name.as_str()).ok();
+        name.and_then(|name| getgrouplist(&name, user.gid).ok()).unwrap_or_default()
+    });
+    let is_own = |name: &&String| {
+        Group::from_name(name).ok().flatten().is_some_and(|group| own.contains(&group.gid))
+    };
+    config.groups().filter(is_own).cloned().collect()
 }

@@ -6,6 +6,8 @@ mod controller;
 pub mod engine;
 pub mod home;
 mod http;
+mod notify;
+mod reload;
 mod serve;
 
 pub use http::openapi;

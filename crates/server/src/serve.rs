@@ -16,6 +16,7 @@ use crate::controller::{Controller, Handle, Message};
 use crate::engine::{Engine, Events};
 use crate::home::Home;
 use crate::http;
+use crate::reload::ConfigFile;
 
 const VIRTUAL_SETTING: &str = "virtual";
 const CONFIG_SETTING: &str = "config";
@@ -103,9 +104,16 @@ impl Server {
             transaction.commit()?;
         }
         let (sender, inbox) = self.inbox;
+        let callers = Callers::default();
+        callers.configure(&config);
+        let config_file = ConfigFile {
+            path: setup.config_file.as_ref().map_or(self.home.config(), Path::new).to_owned(),
+            is_required: setup.config_file.is_some(),
+        };
         let app = http::App::new(
             Handle::new(sender),
-            Callers::new(config.admin_group.clone()),
+            callers,
+            config_file,
             Store::open_reader(&self.home.database())?,
             self.home.clone(),
         );

@@ -12,7 +12,10 @@ use berth_api::{Job, Submission};
 use rusqlite::{Connection, OpenFlags, OptionalExtension, Params, params};
 use serde::de::DeserializeOwned;
 
-pub use record::{BookedDevice, BookedPart, BookedPlace, Hold, JobRecord, Run, Stopping};
+pub use record::{
+    BookedDevice, BookedPart, BookedPlace, FairShare, Hold, JobRecord, ReservationRecord, Run,
+    Stopping,
+};
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -25,6 +28,8 @@ pub enum StoreError {
     #[error("a stored record cannot be read: {0}")]
     Record(#[from] serde_json::Error),
 }
+
+const FAIR_SHARE: &str = "fair_share";
 
 type Result<T> = std::result::Result<T, StoreError>;
 
@@ -113,6 +118,14 @@ impl Store {
         Ok(rows.collect::<rusqlite::Result<_>>()?)
     }
 
+    pub fn reservations(&self) -> Result<Vec<ReservationRecord>> {
+        self.documents("SELECT record FROM reservations ORDER BY name", [])
+    }
+
+    pub fn fair_share(&self) -> Result<Option<FairShare>> {
+        Ok(self.documents("SELECT value FROM settings WHERE name = ?", [FAIR_SHARE])?.pop())
+    }
+
     fn documents<T: DeserializeOwned>(&self, sql: &str, parameters: impl Params) -> Result<Vec<T>> {
         let mut statement = self.connection.prepare_cached(sql)?;
         let texts = statement.query_map(parameters, |row| row.get::<_, String>(0))?;
@@ -157,6 +170,20 @@ impl Transaction<'_> {
         drains.iter().try_for_each(|(target, reason)| {
             self.execute("INSERT INTO drains VALUES (?, ?)", [target, reason])
         })
+    }
+
+    pub fn replace_reservations(&self, all: &BTreeMap<String, ReservationRecord>) -> Result<()> {
+        self.execute("DELETE FROM reservations", [])?;
+        all.iter().try_for_each(|(name, record)| {
+            self.execute(
+                "INSERT INTO reservations VALUES (?, ?)",
+                [name, &serde_json::to_string(record)?],
+            )
+        })
+    }
+
+    pub fn put_fair_share(&self, fair_share: &FairShare) -> Result<()> {
+        self.put_setting(FAIR_SHARE, Some(&serde_json::to_string(fair_share)?))
     }
 
     pub fn commit(self) -> Result<()> {

@@ -1,6 +1,6 @@
-//! What is stored of a job. Later versions read these, so fields are only added, with defaults.
+//! What is stored. Later versions read these, so fields are only added, with defaults.
 
-use berth_api::{DeviceKind, Job, JobState, OsText, Reason};
+use berth_api::{DeviceKind, Job, JobState, OsText, Reason, Reservation};
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -53,6 +53,8 @@ pub struct Hold {
 pub struct Run {
     pub parts: Vec<BookedPart>,
     pub stopping: Option<Stopping>,
+    /// The time limit whose approach has been announced.
+    pub warned_of_limit_s: Option<u64>,
 }
 
 /// A decision to end a run, and what the job then becomes: `Pending`, if it is to run again.
@@ -89,4 +91,21 @@ pub struct BookedPlace {
     pub gi_slices: u8,
     pub ci: (u8, u8),
     pub ci_slices: u8,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ReservationRecord {
+    pub reservation: Reservation,
+    /// Of its users.
+    pub uids: Vec<u32>,
+}
+
+/// Decayed GPU-seconds, by queue and by uid, as they stood at one time.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct FairShare {
+    pub at_ms: i64,
+    pub queues: Vec<(String, f64)>,
+    pub users: Vec<(u32, f64)>,
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use berth_api::client::ClientError;
 use berth_api::{Check, Node, Verdict};
 use berth_core::units::Mib;
-use berth_server::config::Config;
+use berth_server::config::{Config, ConfigError};
 
 use super::hardware::Hardware;
 use super::serve::parse_spec;
@@ -31,22 +31,12 @@ impl Doctor {
             return self.report(&self.hardware.check().await?);
         }
         let Connection { home, client } = Connection::locate()?;
-        let config = Config::load(home.config(), false);
-        let mut checks = vec![
-            state(home.directory()),
-            match &config {
-                Ok(_) if home.config().exists() => {
-                    Check::new("config", Verdict::Ok, home.config().to_string_lossy())
-                }
-                Ok(_) => Check::new(
-                    "config",
-                    Verdict::Ok,
-                    format!("defaults, as there is no {}", home.config().display()),
-                ),
-                Err(error) => Check::new("config", Verdict::Failed, error.to_string()),
-            },
-        ];
-        match client.server().await {
+        let server = client.server().await;
+        let chosen = server.as_ref().ok().and_then(|server| server.config_file.as_ref());
+        let file = chosen.map_or(home.config(), Path::new);
+        let config = Config::load(file, chosen.is_some());
+        let mut checks = vec![state(home.directory()), config_check(file, &config)];
+        match server {
             Ok(server) => {
                 checks.push(server_check(&server));
                 checks.extend(server.checks);
@@ -74,6 +64,18 @@ impl Doctor {
         self.format.print(&checks, |checks| render::checks(checks))?;
         Ok(checks.iter().any(|check| check.verdict == Verdict::Failed).into())
     }
+}
+
+fn config_check(file: &Path, config: &Result<Config, ConfigError>) -> Check {
+    let is_unknown = |group: &&String| matches!(nix::unistd::Group::from_name(group), Ok(None));
+    let name = file.display();
+    let (verdict, message) = match config.as_ref().map(|config| config.groups().find(is_unknown)) {
+        Err(error) => (Verdict::Failed, error.to_string()),
+        Ok(Some(group)) => (Verdict::Warning, format!("{name}: there is no group {group:?} here")),
+        Ok(None) if file.exists() => (Verdict::Ok, name.to_string()),
+        Ok(None) => (Verdict::Ok, format!("defaults, as there is no {name}")),
+    };
+    Check::new("config", verdict, message)
 }
 
 fn state(directory: &Path) -> Check {

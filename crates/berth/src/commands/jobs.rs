@@ -1,10 +1,9 @@
-//! `jobs`, `show`, `why`, `logs`, `wait`, `cancel`, `hold`, `release` and `update`.
+//! `jobs`, `show`, `why`, `logs`, `wait`, `cancel`, `hold`, `release`, `update` and `queues`.
 
 use std::io::{self, Write};
 
 use berth_api::client::{Client, ClientError};
 use berth_api::{Job, JobState, Milestone};
-use serde_json::json;
 
 use crate::connection::Connection;
 use crate::failure::{Exit, Failure};
@@ -85,11 +84,9 @@ impl One {
     }
 
     pub async fn why(self) -> Exit {
-        let job = find(&Connection::locate()?.client, self.id).await?;
-        let answer =
-            json!({"id": job.id, "state": job.state, "reason": job.reason, "array": job.array});
-        self.format
-            .print(&answer, |_| berth_text::printable(&render::job::verdict(&job)).into_owned())?;
+        let client = Connection::locate()?.client;
+        let job = find(&client, self.id).await?;
+        self.format.print(&client.why(job.id).await?, |why| render::scheduling::why(&job, why))?;
         Ok(0)
     }
 }
@@ -178,6 +175,12 @@ impl Logs {
         copy_log(&connection, job.id, self.follow).await?;
         Ok(0)
     }
+}
+
+pub async fn queues(format: Format) -> Exit {
+    let queues = Connection::locate()?.client.queues().await?;
+    format.print(&queues, |queues| render::scheduling::queues(queues))?;
+    Ok(0)
 }
 
 async fn find(client: &Client, name: JobName) -> Result<Job, ClientError> {

@@ -4,6 +4,7 @@ pub mod doctor;
 mod hardware;
 pub mod jobs;
 pub mod nodes;
+pub mod reserve;
 pub mod run;
 pub mod serve;
 pub mod sim;
@@ -31,6 +32,9 @@ pub fn execute(command: Command) -> Exit {
         Command::Attach(attach) => block_on(attach.execute()),
         Command::Exec(exec) => block_on(exec.execute()),
         Command::Nodes(nodes) => block_on(nodes.execute()),
+        Command::Queues(format) => block_on(jobs::queues(format)),
+        Command::Reserve(reserve) => block_on(reserve.execute()),
+        Command::Reload(format) => block_on(serve::reload(format)),
         Command::Mig(mig) => block_on(mig.execute()),
         Command::Drain(drain) => block_on(drain.execute()),
         Command::Resume(resume) => block_on(resume.execute()),

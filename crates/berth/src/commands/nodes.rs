@@ -125,7 +125,10 @@ impl Mig {
     }
 }
 
-fn find_target<'a>(nodes: &'a [Node], text: &str) -> Result<(&'a Node, Option<usize>), Failure> {
+pub(super) fn find_target<'a>(
+    nodes: &'a [Node],
+    text: &str,
+) -> Result<(&'a Node, Option<usize>), Failure> {
     match (nodes.iter().find(|node| node.name == text), find_gpu(nodes, text)) {
         (Some(node), _) => Ok((node, None)),
         (None, Err(Failure::BadInput(message))) => Err(Failure::BadInput(format!(

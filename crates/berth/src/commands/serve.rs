@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use berth_api::UnfinishedJobs;
 use berth_api::client::ClientError;
-use berth_core::words::count;
+use berth_core::words::{all_of, count};
 use berth_gpu::virtual_gpus::VirtualSpec;
 use berth_local::LocalEngine;
 use berth_server::config::Config;
@@ -205,6 +205,16 @@ fn prepare_process() {
         report(panic);
         std::process::abort();
     }));
+}
+
+pub async fn reload(format: Format) -> Exit {
+    let reloaded = Connection::locate()?.client.reload().await?;
+    note(match reloaded.needs_restart.as_slice() {
+        [] => format!("the server follows {}", reloaded.file),
+        fixed => format!("restart the server to change {}; it follows the rest", all_of(fixed)),
+    });
+    format.print(&reloaded, |_| String::new())?;
+    Ok(0)
 }
 
 pub async fn shut_down(cancel_jobs: bool, format: Format) -> Exit {

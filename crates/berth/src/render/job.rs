@@ -6,9 +6,8 @@ use berth_api::{Array, ComputeInstance, Device, DeviceKind, Job, JobState, Limit
 use berth_core::units::{Mib, Span};
 use berth_core::words::{all_of, count, number_ranges};
 use jiff::Timestamp;
-use jiff::tz::TimeZone;
 
-use super::{columns, shortened};
+use super::{columns, local_time, shortened};
 
 pub fn table(jobs: &[Job]) -> String {
     if jobs.is_empty() {
@@ -70,9 +69,6 @@ fn tally(array: &Array) -> String {
 }
 
 pub fn details(job: &Job) -> String {
-    let local = |time: Timestamp| {
-        time.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S %Z").to_string()
-    };
     let mut rows = vec![
         ("job", Some(job.id.to_string())),
         ("element", job.array_id.map(|_| label(std::slice::from_ref(job)))),
@@ -100,9 +96,9 @@ pub fn details(job: &Job) -> String {
         }
     }
     rows.extend([
-        ("submitted", job.submitted_at.map(local)),
-        ("started", job.started_at.map(local)),
-        ("ended", job.ended_at.map(local)),
+        ("submitted", job.submitted_at.map(local_time)),
+        ("started", job.started_at.map(local_time)),
+        ("ended", job.ended_at.map(local_time)),
         ("run time", elapsed(job).map(|time| time.to_string())),
     ]);
     labelled(rows)
@@ -210,6 +206,7 @@ fn as_submitted(job: &Job) -> Vec<(&'static str, Option<String>)> {
         ("reservation", job.reservation.clone()),
         ("retries", (job.retry > 0).then(|| format!("at most {}", job.retry))),
         ("restarts", (job.restartable || job.restarts > 0).then(|| job.restarts.to_string())),
+        ("last restart", job.restart_reason.as_ref().map(|reason| reason.message.clone())),
         ("request", Some(asked(request))),
         (
             "compute",

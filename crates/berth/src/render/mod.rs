@@ -2,9 +2,12 @@
 
 pub mod job;
 pub mod nodes;
+pub mod scheduling;
 
 use berth_api::{Check, Verdict};
 use berth_text::printable;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use unicode_width::UnicodeWidthStr;
 
 /// Aligns rows in columns. Cells may hold any user's text.
@@ -32,6 +35,10 @@ pub fn checks(checks: &[Check]) -> String {
         };
         [verdict.to_owned(), check.name.clone(), check.message.clone()]
     }))
+}
+
+fn local_time(time: Timestamp) -> String {
+    time.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S %Z").to_string()
 }
 
 /// Cuts a name short for a table.

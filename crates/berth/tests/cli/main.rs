@@ -12,6 +12,7 @@ mod lab;
 mod limits;
 mod nvml;
 mod running;
+mod scheduling;
 mod server;
 mod terminals;
 mod users;

@@ -213,3 +213,17 @@ fn only_administrators_raise_priorities_and_undo_their_holds() {
     lab.ok("release 2");
     lab.ok("wait 2");
 }
+
+#[test]
+#[ignore = "needs root"]
+fn a_queue_admits_only_its_own_and_only_administrators_reserve() {
+    let lab = Lab::new();
+    lab.configure("[queues.lab]\ngroups = ['daemon']\n[queues.'lab/fast']\npriority = 1");
+    open_to_all(&lab);
+    let status = |user: &str, line: &str| as_user(&lab, user, line).status;
+    assert_eq!(status("daemon", "submit --queue lab/fast -- true"), 0);
+    assert_eq!(status("nobody", "submit --queue lab/fast -- true"), 1);
+    assert_eq!(status("nobody", "submit --hold -- true"), 0);
+    assert_eq!(status("nobody", "update 3 --queue lab/fast"), 1);
+    assert_eq!([status("nobody", "reserve all --maintenance"), status("nobody", "reload")], [1, 1]);
+}

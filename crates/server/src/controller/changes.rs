@@ -89,6 +89,9 @@ impl Controller {
         let old = &self.jobs[&id].record;
         let mut record = JobRecord { job: applied(update, &old.job)?, ..old.clone() };
         caller.may_set_priority(old.job.priority, record.job.priority)?;
+        if record.job.queue != old.job.queue {
+            self.may_use_queue(caller, &record.job.queue)?;
+        }
         self.admit(&mut record)?;
         Ok(record.job)
     }
@@ -106,6 +109,7 @@ impl Controller {
             self.needs_plan = true;
         }
         self.edit(id).job = job;
+        self.schedule_warning(id);
         Ok(())
     }
 }

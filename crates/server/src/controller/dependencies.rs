@@ -21,7 +21,11 @@ pub(super) struct Dependencies {
 
 impl Dependencies {
     pub(super) fn holds_back(&self, record: &JobRecord) -> bool {
-        self.unmet.contains_key(&JobId(record.submission_id()))
+        self.unmet(record).is_some()
+    }
+
+    pub(super) fn unmet(&self, record: &JobRecord) -> Option<&Dependency> {
+        self.unmet.get(&JobId(record.submission_id()))
     }
 
     pub(super) fn report(&mut self, id: JobId) {
@@ -87,7 +91,7 @@ impl Controller {
     }
 
     pub(super) fn dependency_reason(&self, record: &JobRecord) -> Option<Reason> {
-        let unmet = self.dependencies.unmet.get(&JobId(record.submission_id()))?;
+        let unmet = self.dependencies.unmet(record)?;
         let first = unmet.terms().next()?;
         let rest = match unmet {
             Dependency::On(_) => String::new(),

@@ -32,7 +32,7 @@ impl Controller {
         let started_at = timestamp(self.now);
         let record = self.edit(id);
         record.launches += 1;
-        record.run = Some(Run { parts, stopping: None });
+        record.run = Some(Run { parts, ..Run::default() });
         (record.job.devices, record.job.hosts, record.job.started_at) =
             (devices, hosts, started_at);
     }
@@ -109,11 +109,7 @@ impl Controller {
     }
 
     fn on_fault(&mut self, gpu: GpuId, mut runs: Vec<RunId>, message: &str) {
-        tracing::warn!(
-            "GPU {} of {}: {message}",
-            gpu.index,
-            self.planner.ledger().node(gpu.node).spec().name
-        );
+        self.tell_of_fault(gpu, message);
         runs.retain(|&run| self.current_run(run).is_some());
         for run in runs {
             let state =
@@ -143,6 +139,7 @@ impl Controller {
             }
         }
         self.mark_started(run.job);
+        self.schedule_warning(run.job);
         self.wake_waiters(run.job);
     }
 
@@ -162,6 +159,7 @@ impl Controller {
         let Some(stopping) = self.current_run(run).map(|stored| stored.stopping.clone()) else {
             return;
         };
+        self.cancel_warning(run.job);
         let Some(live) = self.jobs.get_mut(&run.job) else { return };
         if let (Outcome::NotLaunched { message }, None) = (&outcome, &stopping) {
             tracing::warn!("job {} was not launched: {message}", run.job);
@@ -205,17 +203,23 @@ impl Controller {
             _ => return self.finish(run.job, end, at),
         }
         record.job.restarts += 1;
+        let failure = end.exit_code.map(|code| Reason::new("retry", format!("exit status {code}")));
+        record.job.restart_reason = end.reason.or(failure);
         self.requeue(run.job);
     }
 
     fn on_gpu(&mut self, gpu: GpuId, status: GpuStatus) {
-        let is_new_geometry = self.planner.ledger().gpu(gpu).status().geometry != status.geometry;
+        self.has_new_profiles |=
+            self.planner.ledger().gpu(gpu).status().geometry != status.geometry;
         self.planner.ledger_mut().observe(gpu, status);
         self.needs_plan = true;
-        if !is_new_geometry {
+    }
+
+    /// Such jobs were accepted on trust, before a card had described its profiles.
+    pub(super) fn give_up_on_unknown_profiles(&mut self) {
+        if !std::mem::take(&mut self.has_new_profiles) {
             return;
         }
-        // These were accepted on trust, before the card had described its profiles.
         let mig_jobs = self.jobs.iter().filter(|(_, live)| live.record.job.request.mig.is_some());
         let refused = mig_jobs.filter_map(|(&id, _)| match self.planner.why(id)? {
             reason @ reason::Reason::Impossible(Refusal::UnknownProfile { .. }) => {
@@ -239,6 +243,7 @@ impl Controller {
         (job.state, job.exit_code, job.reason) = (end.state, end.exit_code, end.reason);
         job.ended_at = timestamp(at).max(job.started_at);
         let array = job.array_id;
+        self.tell_of_end(id);
         self.wake_waiters(id);
         self.dependencies.report(id);
         if let Some(array) = array {

@@ -9,13 +9,17 @@ mod changes;
 mod dependencies;
 mod drains;
 mod ending;
+mod forecast;
 mod handle;
 mod lifecycle;
 mod mig_mode;
+mod notices;
+mod policy;
 mod queueing;
 mod reasons;
 mod recovery;
 mod requests;
+mod reservations;
 mod submitting;
 mod views;
 
@@ -28,7 +32,7 @@ use berth_core::ids::{GpuId, JobId};
 use berth_core::ledger::Ledger;
 use berth_core::planner::Planner;
 use berth_core::units::Time;
-use berth_store::{JobRecord, Store, StoreError};
+use berth_store::{JobRecord, ReservationRecord, Store, StoreError};
 use jiff::Timestamp;
 use tokio::sync::oneshot;
 
@@ -39,6 +43,7 @@ pub(crate) use submitting::output_path;
 use crate::config::Config;
 use crate::engine::{Engine, Order, RunId};
 use crate::home::Home;
+use crate::notify::{Notice, Notifier};
 use crate::serve::Setup;
 
 const LARGEST_BATCH: usize = 1024;
@@ -48,6 +53,8 @@ const SAVE_RETRY: Duration = Duration::from_secs(1);
 pub(crate) struct Controller {
     home: Home,
     config: Config,
+    /// Why `config` is not all that its file says.
+    config_trouble: Option<String>,
     store: Store,
     engine: Box<dyn Engine>,
     setup: Setup,
@@ -61,6 +68,8 @@ pub(crate) struct Controller {
     /// The time of the batch in hand.
     now: Time,
     needs_plan: bool,
+    /// Whether a card has described its MIG profiles since the last plan.
+    has_new_profiles: bool,
     /// Set once a shutdown has been agreed to.
     is_closing: bool,
     unsaved: Unsaved,
@@ -68,6 +77,11 @@ pub(crate) struct Controller {
     mig_changes: BTreeMap<GpuId, mig_mode::Change>,
     /// By a node's name or a GPU's UUID.
     drains: BTreeMap<String, String>,
+    reservations: BTreeMap<String, ReservationRecord>,
+    fair_share_saved: Time,
+    notifier: Notifier,
+    /// When to say that a job nears its time limit. Some may be out of date.
+    warnings: BTreeSet<(Time, JobId)>,
     last_reconciled: Time,
     /// Waiting jobs of `berth run` whose clients have not been heard from since the restart.
     unclaimed: BTreeSet<JobId>,
@@ -94,6 +108,8 @@ struct Unsaved {
     jobs: BTreeSet<JobId>,
     submissions: Vec<(JobId, Submission)>,
     drains: bool,
+    reservations: bool,
+    notices: Vec<Notice>,
     ended_runs: Vec<RunId>,
     /// Sent even if the write fails: the job to stop may be the one that filled the disk.
     orders: Vec<Order>,
@@ -113,7 +129,9 @@ impl Controller {
         for (spec, statuses) in engine.nodes() {
             ledger.add_node(spec, statuses);
         }
-        let records = store.unfinished_jobs()?;
+        let mut planner = Planner::new(ledger, config.policy());
+        store.fair_share()?.into_iter().for_each(|past| policy::recall(&mut planner, past));
+        let (records, reservations) = (store.unfinished_jobs()?, store.reservations()?);
         let mut controller = Self {
             last_id: JobId(store.last_job_id()?),
             drains: store.drains()?,
@@ -125,18 +143,25 @@ impl Controller {
             store,
             engine,
             setup,
-            planner: Planner::new(ledger, berth_core::policy::Policy::default()),
+            planner,
+            config_trouble: None,
+            reservations: BTreeMap::new(),
+            fair_share_saved: now(),
+            notifier: Notifier::default(),
+            warnings: BTreeSet::new(),
             jobs: BTreeMap::new(),
             dependencies: dependencies::Dependencies::default(),
             array_submissions: HashMap::new(),
             now: now(),
             needs_plan: true,
+            has_new_profiles: false,
             is_closing: false,
             unsaved: Unsaved::default(),
             waiters: HashMap::new(),
             mig_changes: BTreeMap::new(),
         };
         controller.apply_cordons();
+        controller.restore_reservations(reservations);
         controller.restore(records);
         Ok(controller)
     }
@@ -160,6 +185,7 @@ impl Controller {
                 }
             }
             self.unsaved.is_due |= is_stopping;
+            self.is_closing |= is_stopping;
             saved = self.settle();
             replies.into_iter().for_each(|reply| reply(&mut self, &saved));
         }
@@ -173,7 +199,10 @@ impl Controller {
         if self.unsaved.is_due || self.needs_plan {
             return Some(self.now);
         }
-        self.next_reconciliation().into_iter().chain(self.claims_close()).min()
+        let warning = self.warnings.first().map(|&(time, _)| time);
+        let chores =
+            [self.next_reconciliation(), self.claims_close(), self.planner.next_wake(), warning];
+        chores.into_iter().flatten().min().filter(|&time| time < Time::NEVER)
     }
 
     fn claims_close(&self) -> Option<Time> {
@@ -195,10 +224,14 @@ impl Controller {
         }
         self.tell_dependents();
         self.advance_mig_changes();
+        self.warn_of_limits();
+        self.needs_plan |= self.planner.next_wake().is_some_and(|time| time <= self.now);
         let mut starts = Vec::new();
         if std::mem::take(&mut self.needs_plan) {
             let plan = self.planner.plan(self.now);
             plan.mig_probes.into_iter().for_each(|gpu| self.probe_mig(gpu));
+            plan.evictions.into_iter().for_each(|eviction| self.evict(eviction));
+            self.give_up_on_unknown_profiles();
             starts = plan.starts;
         }
         starts.iter().for_each(|(id, allocation)| self.record_start(*id, allocation));
@@ -216,16 +249,29 @@ impl Controller {
             return Err(Problem::new(ProblemKind::Failed, message));
         }
         starts.into_iter().for_each(|(id, allocation)| self.launch(id, allocation));
+        for notice in self.unsaved.notices.drain(..) {
+            if let Some(command) = &self.config.notify.command {
+                self.notifier.send(command, notice);
+            }
+        }
         Ok(())
     }
 
     fn save(&mut self) -> Result<(), StoreError> {
+        let fair_share = self.fair_share_to_save();
         let transaction = self.store.transaction()?;
         for (id, submission) in &self.unsaved.submissions {
             transaction.put_submission(id.0, submission)?;
         }
         if self.unsaved.drains {
             transaction.replace_drains(&self.drains)?;
+        }
+        if self.unsaved.reservations {
+            transaction.replace_reservations(&self.reservations)?;
+        }
+        if let Some(fair_share) = &fair_share {
+            transaction.put_fair_share(fair_share)?;
+            self.fair_share_saved = self.now;
         }
         let mut finished = Vec::new();
         for (id, live) in self.unsaved.jobs.iter().filter_map(|id| self.jobs.get_key_value(id)) {
@@ -241,7 +287,8 @@ impl Controller {
             self.jobs.remove(&id);
             self.array_submissions.remove(&id);
         }
-        (self.unsaved.is_due, self.unsaved.drains) = (false, false);
+        (self.unsaved.is_due, self.unsaved.drains, self.unsaved.reservations) =
+            (false, false, false);
         self.unsaved.jobs.clear();
         self.unsaved.submissions.clear();
         self.unsaved.ended_runs.drain(..).for_each(|run| self.engine.order(Order::Forget(run)));

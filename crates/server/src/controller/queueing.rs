@@ -1,8 +1,8 @@
 //! What the planner is told of a job, and when: only once nothing else keeps the job waiting.
 
-use berth_api::{InvalidRequest, JobState, Problem, ProblemKind};
+use berth_api::{InvalidRequest, Io, JobState, Problem, ProblemKind, Reason};
 use berth_core::ids::{JobId, UserId};
-use berth_core::planner::{self, Throttle};
+use berth_core::planner::{self, Eviction, EvictionCause, Throttle};
 use berth_core::units::Time;
 use berth_store::JobRecord;
 
@@ -73,6 +73,15 @@ impl Controller {
     pub(super) fn dequeue(&mut self, id: JobId) -> bool {
         self.needs_plan = true;
         self.planner.remove(id, self.now).is_some()
+    }
+
+    /// A job that somebody sits in front of cannot run again, since its input cannot be replayed.
+    pub(super) fn evict(&mut self, Eviction { job: id, cause }: Eviction) {
+        let record = self.edit(id);
+        record.moves += u32::from(matches!(cause, EvictionCause::Move(_)));
+        let state =
+            if record.job.io == Io::Batch { JobState::Pending } else { JobState::Cancelled };
+        self.stop(id, state, Reason::new("preempted", cause.to_string()));
     }
 
     /// Puts a job that has devices back in the queue, in its old place.

@@ -33,6 +33,7 @@ impl Controller {
         let mut job = submission.settle().map_err(invalid)?;
         let indices = submission.array_spec().map_err(invalid)?.map(|spec| spec.indices);
         caller.may_set_priority(0, job.priority)?;
+        self.may_use_queue(caller, &job.queue)?;
         let id = JobId(self.last_id.0 + 1);
         (job.id, job.user, job.submitted_at) = (id.0, caller.name.clone(), timestamp(self.now));
         let mut record = JobRecord { job, uid: caller.uid, ..JobRecord::default() };

@@ -40,7 +40,7 @@ impl Controller {
             config_file: self.setup.config_file.clone(),
             running_jobs,
             waiting_jobs: unfinished.count() - running_jobs,
-            checks: self.engine.checks(),
+            checks: self.policy_checks().chain(self.engine.checks()).collect(),
         }
     }
 

@@ -13,6 +13,7 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 
+use super::server::read_settings;
 use super::{App, blocking, router};
 
 /// How long clients have to take their last answers.
@@ -41,9 +42,24 @@ async fn accept(
     let (mut interrupt, mut terminate) =
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let router = router(app.clone());
+    let saves = app.config_file.watch();
+    let saves = saves
+        .inspect_err(|error| {
+            tracing::warn!("use `berth reload`, as the settings cannot be watched: {error}")
+        })
+        .ok();
     on_ready();
     loop {
         tokio::select! {
+            // A command given after the settings were saved must meet the new ones.
+            biased;
+            Some(()) = async { saves.as_ref()?.next().await.ok() } => {
+                read_settings(app).await.ok();
+            }
+            () = app.shutdown.notified() => return Ok(()),
+            _ = interrupt.recv() => return Ok(()),
+            _ = terminate.recv() => return Ok(()),
+            Some(_) = connections.join_next() => {}
             accepted = listener.accept() => match accepted {
                 Ok((stream, _)) => {
                     connections.spawn(converse(stream, app.clone(), router.clone()));
@@ -54,10 +70,6 @@ async fn accept(
                     tokio::time::sleep(Duration::from_millis(100)).await;
                 }
             },
-            Some(_) = connections.join_next() => {}
-            () = app.shutdown.notified() => return Ok(()),
-            _ = interrupt.recv() => return Ok(()),
-            _ = terminate.recv() => return Ok(()),
         }
     }
 }

@@ -6,6 +6,7 @@ mod listener;
 mod logs;
 mod nodes;
 mod problem;
+mod scheduling;
 mod server;
 
 use std::sync::{Arc, Mutex};
@@ -25,6 +26,7 @@ use problem::Refused;
 use crate::caller::Callers;
 use crate::controller::Handle;
 use crate::home::Home;
+use crate::reload::ConfigFile;
 
 /// Room for the largest script written as an array of bytes, and the largest environment.
 const LARGEST_REQUEST: usize = 32 << 20;
@@ -32,6 +34,9 @@ const LARGEST_REQUEST: usize = 32 << 20;
 pub(crate) struct App {
     controller: Handle,
     callers: Callers,
+    config_file: ConfigFile,
+    /// A forecast copies the planner, so they take turns.
+    forecasting: Arc<tokio::sync::Mutex<()>>,
     history: Mutex<Store>,
     home: Home,
     shutdown: Notify,
@@ -43,12 +48,15 @@ impl App {
     pub(crate) fn new(
         controller: Handle,
         callers: Callers,
+        config_file: ConfigFile,
         history: Store,
         home: Home,
     ) -> Arc<Self> {
         Arc::new(Self {
             controller,
             callers,
+            config_file,
+            forecasting: Arc::default(),
             history: Mutex::new(history),
             home,
             shutdown: Notify::new(),
@@ -83,6 +91,11 @@ fn documented_routes() -> OpenApiRouter<Arc<App>> {
         .routes(routes!(nodes::set_mig_mode))
         .routes(routes!(nodes::drain))
         .routes(routes!(nodes::resume))
+        .routes(routes!(scheduling::why))
+        .routes(routes!(scheduling::list_queues))
+        .routes(routes!(scheduling::list_reservations, scheduling::reserve))
+        .routes(routes!(scheduling::end_reservation))
+        .routes(routes!(server::reload))
         .routes(routes!(server::info))
         .routes(routes!(server::shut_down))
         .routes(routes!(server::document))

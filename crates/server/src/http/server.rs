@@ -1,7 +1,7 @@
 //! `/v1/server`, and the API's description of itself.
 
 use axum::{Extension, Json};
-use berth_api::{Milestone, Problem, ServerInfo, UnfinishedJobs};
+use berth_api::{Milestone, Problem, ProblemKind, Reloaded, ServerInfo, UnfinishedJobs};
 use serde::Deserialize;
 use utoipa::IntoParams;
 use utoipa::openapi::OpenApi;
@@ -9,7 +9,7 @@ use utoipa::openapi::OpenApi;
 use super::input::Query;
 use super::jobs::reach;
 use super::problem::Answer;
-use super::{OnDrop, State};
+use super::{App, OnDrop, State, blocking};
 use crate::caller::Caller;
 
 #[derive(Debug, Deserialize, IntoParams)]
@@ -25,6 +25,29 @@ pub(super) struct Shutdown {
     responses((status = OK, body = ServerInfo), (status = "default", body = Problem)))]
 pub(super) async fn info(app: State) -> Answer<ServerInfo> {
     Ok(Json(app.controller.ask(|controller| Ok(controller.info())).await?))
+}
+
+/// Read the settings again, as the server does whenever their file is saved.
+#[utoipa::path(post, path = "/v1/server/reload",
+    responses((status = OK, body = Reloaded), (status = "default", body = Problem)))]
+pub(super) async fn reload(app: State, Extension(caller): Extension<Caller>) -> Answer<Reloaded> {
+    caller.must_be_admin("reload the settings")?;
+    Ok(Json(read_settings(&app).await?))
+}
+
+/// A file with a mistake in it changes nothing.
+pub(super) async fn read_settings(app: &App) -> Result<Reloaded, Problem> {
+    let file = app.config_file.clone();
+    let config = blocking(move || file.load()).await?.map_err(|error| {
+        let problem = Problem::new(ProblemKind::Invalid, &error);
+        tracing::warn!("the earlier settings stay: {error}");
+        app.controller.tell(move |controller| controller.keep_config(&error.to_string()));
+        problem
+    })?;
+    app.callers.configure(&config);
+    let needs_restart = app.controller.ask(|controller| Ok(controller.reconfigure(config))).await?;
+    tracing::info!("read {}", app.config_file.path.display());
+    Ok(Reloaded { file: app.config_file.path.to_string_lossy().into_owned(), needs_restart })
 }
 
 /// Stop the server.

@@ -25,3 +25,8 @@ CREATE TABLE drains (
     target TEXT PRIMARY KEY,
     reason TEXT NOT NULL
 ) STRICT;
+
+CREATE TABLE reservations (
+    name   TEXT PRIMARY KEY,
+    record TEXT NOT NULL
+) STRICT;

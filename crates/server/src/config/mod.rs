@@ -1,5 +1,7 @@
 //! `berth.toml`.
 
+mod scheduling;
+
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -8,6 +10,9 @@ use std::{fmt, fs, io};
 
 use berth_core::units::parse_duration;
 use serde::{Deserialize, Deserializer, de};
+
+pub use self::scheduling::{Queue, QueueName, Scheduling, Topology};
+use crate::notify::Occasion;
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -19,6 +24,10 @@ pub struct Config {
     pub gpus: Gpus,
     pub jobs: Jobs,
     pub containers: Containers,
+    pub scheduling: Scheduling,
+    pub queues: BTreeMap<QueueName, Queue>,
+    pub topology: Topology,
+    pub notify: Notify,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -83,6 +92,30 @@ impl Default for Jobs {
     }
 }
 
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a [notify] table")]
+pub struct Notify {
+    /// A line for `sh`.
+    pub command: Option<String>,
+    /// All, if unset.
+    events: Option<Vec<Occasion>>,
+    /// How long before a job's time limit to say so.
+    #[serde(deserialize_with = "duration")]
+    pub time_warning: Duration,
+}
+
+impl Default for Notify {
+    fn default() -> Self {
+        Self { command: None, events: None, time_warning: Duration::from_secs(600) }
+    }
+}
+
+impl Notify {
+    pub(crate) fn wants(&self, event: Occasion) -> bool {
+        self.command.is_some() && self.events.as_ref().is_none_or(|events| events.contains(&event))
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 pub struct ConfigError {
     path: PathBuf,
@@ -119,9 +152,28 @@ impl Config {
         }
     }
 
+    /// Takes from `running` what an engine reads only when it starts, and names what differed.
+    pub(crate) fn keep_fixed_settings(&mut self, running: &Self) -> Vec<&'static str> {
+        fn keep<T: Clone + PartialEq>(new: &mut T, old: &T) -> bool {
+            std::mem::replace(new, old.clone()) != *old
+        }
+        let gpus = Gpus { max_sharers: self.gpus.max_sharers, ..running.gpus.clone() };
+        let settings = [
+            (keep(&mut self.virtual_spec, &running.virtual_spec), "virtual"),
+            (keep(&mut self.gpus, &gpus), "[gpus]"),
+            (keep(&mut self.containers, &running.containers), "[containers]"),
+        ];
+        settings.into_iter().filter_map(|(differed, name)| differed.then_some(name)).collect()
+    }
+
+    /// The Unix groups that it names.
+    pub fn groups(&self) -> impl Iterator<Item = &String> {
+        self.admin_group.iter().chain(self.queues.values().flat_map(|queue| &queue.groups))
+    }
+
     fn parse(bytes: &[u8]) -> Result<Self, (Option<usize>, String)> {
         let text = berth_text::decode(bytes);
-        toml::from_str(&text).map_err(|error| {
+        let config: Self = toml::from_str(&text).map_err(|error| {
             let before = error.span().and_then(|span| text.get(..span.start));
             let line = before.map(|before| before.matches('\n').count() + 1);
             let source = line.and_then(|line| text.lines().nth(line - 1)).unwrap_or_default();
@@ -134,7 +186,9 @@ impl Config {
                 }
             };
             (line, message)
-        })
+        })?;
+        config.check_queues().map_err(|message| (None, message))?;
+        Ok(config)
     }
 }
 
@@ -142,6 +196,10 @@ fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::E
     let text = String::deserialize(deserializer)
         .map_err(|_| de::Error::custom("write a duration in quotes, such as \"90s\""))?;
     parse_duration(&text).map_err(de::Error::custom)
+}
+
+fn some_duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
+    duration(deserializer).map(Some)
 }
 
 fn xid_table<'de, D: Deserializer<'de>>(
@@ -184,12 +242,34 @@ mod tests {
                 "unknown setting `max_sharer`, expected one of `switch_mig_mode`",
             ),
             ("[gpus]\nswitch_mig_mode = \"yes\"", 2, "true, false or a list"),
+            ("[queues.a]\nmax_gpus = -1", 2, "a number of GPUs"),
+            ("[queues.a]\nweight = nan", 2, "a weight from"),
+            ("[queues.\"a//b\"]", 1, "no name for a queue"),
+            ("[scheduling]\norder = \"sjf\"", 2, "`fair`, `responsive`"),
+            (
+                "[topology]\nlevels = [\"rack\"]\ndomains = { a = \"n[1-2]\", b = \"n2\" }",
+                1,
+                "n2 is listed twice",
+            ),
+            ("[topology]\ndomains = { a = \"n1\" }", 1, "deeper"),
             ("[jobs]\ngrace = 10", 2, "such as \"90s\""),
             ("admin_group = \u{201c}ops\u{201d}", 1, "typographic"),
         ] {
             let (found_line, message) = Config::parse(text.as_bytes()).unwrap_err();
             assert_eq!(found_line, Some(line), "{text}");
             assert!(message.contains(part) && !message.contains('\n'), "{message}");
+        }
+    }
+
+    #[test]
+    fn queues_that_contradict_each_other_are_refused() {
+        for (text, part) in [
+            ("a = { guaranteed_gpus = 4 }\n'a/b/c' = { guaranteed_gpus = 5 }", "below it 5"),
+            ("a = { max_gpus = 4 }\n'a/b' = { guaranteed_gpus = 5 }", "holds it to 4"),
+            ("a = { default_time = '2h', max_time = '1h' }", "longer than its max_time"),
+        ] {
+            let (_, message) = Config::parse(format!("[queues]\n{text}").as_bytes()).unwrap_err();
+            assert!(message.contains(part), "{message}");
         }
     }
 }

@@ -1,0 +1,70 @@
+//! Taking up changes to `berth.toml` without a restart.
+
+use std::ffi::OsString;
+use std::mem::MaybeUninit;
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::{fs, io};
+
+use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
+use tokio::net::unix::pipe::Receiver;
+
+use crate::config::{Config, ConfigError};
+
+/// Where a server's settings come from.
+#[derive(Debug, Clone)]
+pub(crate) struct ConfigFile {
+    pub path: PathBuf,
+    /// Whether it is an error for the file to be missing.
+    pub is_required: bool,
+}
+
+/// Hears of each save that is complete, so a half-written file is never read.
+pub(crate) struct Saves {
+    events: Receiver,
+    names: Vec<OsString>,
+}
+
+impl ConfigFile {
+    pub(crate) fn load(&self) -> Result<Config, ConfigError> {
+        Config::load(&self.path, self.is_required)
+    }
+
+    /// Editors replace files, so it is the directory that is watched, and a link's target's too.
+    pub(crate) fn watch(&self) -> io::Result<Saves> {
+        let events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
+        let mut names = Vec::new();
+        for path in [Some(self.path.clone()), fs::canonicalize(&self.path).ok()].iter().flatten() {
+            if let Some((directory, name)) = path.parent().zip(path.file_name()) {
+                fs::create_dir_all(directory)?;
+                let saved = WatchFlags::CLOSE_WRITE | WatchFlags::MOVED_TO;
+                inotify::add_watch(&events, directory, saved)?;
+                names.push(name.to_owned());
+            }
+        }
+        Ok(Saves { events: Receiver::from_owned_fd_unchecked(events)?, names })
+    }
+}
+
+impl Saves {
+    pub(crate) async fn next(&self) -> io::Result<()> {
+        let mut buffer = [MaybeUninit::uninit(); 4096];
+        let mut is_saved = false;
+        while !is_saved {
+            self.events.readable().await?;
+            let mut reader = inotify::Reader::new(&self.events, &mut buffer);
+            let drained = self.events.try_io(|| -> io::Result<()> {
+                loop {
+                    let event = reader.next()?;
+                    let name = event.file_name().map(|name| name.to_bytes());
+                    is_saved |= self.names.iter().any(|own| Some(own.as_bytes()) == name);
+                }
+            });
+            drained.or_else(|end| {
+                (end.kind() == io::ErrorKind::WouldBlock).then_some(()).ok_or(end)
+            })?;
+        }
+        Ok(())
+    }
+}
