@@ -225,6 +225,13 @@ impl Planner {
         Some(self.calendar.reservations.remove(at))
     }
 
+    /// Whether `job` is in a reservation, and `rival` only waits for that to end.
+    pub(super) fn is_shielded(&self, job: &Job, rival: JobId) -> bool {
+        let is_outside =
+            |own: &Reservation| self.backlog.get(rival).is_some_and(|it| !own.is_for(&it.job));
+        self.calendar.of(job).is_some_and(is_outside)
+    }
+
     /// The job's own reservation, if that has yet to begin.
     pub(super) fn awaited_reservation(&self, job: &Job) -> Option<&Reservation> {
         self.calendar.of(job).filter(|own| own.term.start > self.now)

@@ -23,7 +23,10 @@ impl Planner {
     pub(super) fn room_for(&self, node: &NodeBook, job: &Job) -> Room {
         let (mut room, term) = (node.room().clone(), job.term_from(self.now));
         self.calendar.trim(&mut room, node.id(), job, term);
-        let outlasted = self.claims.iter().filter(|claim| term.end > claim.lent_until);
+        let outlasted = self
+            .claims
+            .iter()
+            .filter(|claim| term.end > claim.lent_until && !self.is_shielded(job, claim.job));
         outlasted
             .filter_map(|claim| claim.places.get(&node.id()))
             .for_each(|place| room.narrow_to(&place.spare));
