@@ -28,6 +28,8 @@ pub struct Job {
     /// The array of which this is an element.
     pub array_id: Option<u64>,
     pub array_index: Option<u32>,
+    /// The most elements of its array that run at once.
+    pub array_throttle: Option<usize>,
     pub devices: Vec<Device>,
     pub hosts: Vec<Host>,
     pub command: Vec<String>,
@@ -45,6 +47,9 @@ pub struct Job {
     pub restart_reason: Option<Reason>,
     #[schema(value_type = Option<String>, format = DateTime)]
     pub submitted_at: Option<Timestamp>,
+    /// When it was first free to start, with no hold or dependency in its way.
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub eligible_at: Option<Timestamp>,
     #[schema(value_type = Option<String>, format = DateTime)]
     pub started_at: Option<Timestamp>,
     #[schema(value_type = Option<String>, format = DateTime)]

@@ -14,13 +14,9 @@ pub struct JobRecord {
     pub launches: u32,
     /// Present from before the engine is told until the run's end is known.
     pub run: Option<Run>,
-    /// When it first became free to start, in milliseconds since 1970.
-    pub since_ms: Option<i64>,
     /// Whether any of its runs has begun.
     pub has_started: bool,
     pub hold: Option<Hold>,
-    /// The most elements of its array that run at once.
-    pub throttle: Option<usize>,
     /// How many of its restarts followed a failure of its own.
     pub retries: u32,
     /// How many followed a GPU fault or a lost supervisor.

@@ -6,8 +6,8 @@ use berth_core::planner::{self, Eviction, EvictionCause, Throttle};
 use berth_core::units::Time;
 use berth_store::JobRecord;
 
-use super::Controller;
 use super::ending::End;
+use super::{Controller, timestamp};
 
 impl Controller {
     /// A stored job in the planner's terms.
@@ -20,10 +20,10 @@ impl Controller {
             request: job.request.clone().settle()?,
             queue: job.queue.clone(),
             priority: job.priority,
-            since: record.since_ms.map_or(self.now, Time),
+            since: job.eligible_at.map_or(self.now, |at| Time(at.as_millisecond())),
             restartable: job.restartable,
             moves: record.moves,
-            throttle: job.array_id.zip(record.throttle).map(throttle),
+            throttle: job.array_id.zip(job.array_throttle).map(throttle),
             reservation: job.reservation.clone(),
         })
     }
@@ -56,8 +56,8 @@ impl Controller {
         }
         match self.planned(record) {
             Ok(job) => {
-                if record.since_ms.is_none() {
-                    self.edit(id).since_ms = Some(job.since.0);
+                if record.job.eligible_at.is_none() {
+                    self.edit(id).job.eligible_at = timestamp(job.since);
                 }
                 self.planner.enqueue(job);
                 self.needs_plan = true;

@@ -47,7 +47,7 @@ impl Controller {
         }
         if let Some(array) = member.job.array.take() {
             (member.job.array_id, member.job.after) = (Some(id.0), None);
-            member.throttle = array.throttle;
+            member.job.array_throttle = array.throttle;
             check_listing(&member, &submission, array.size)?;
             self.add(record);
             for index in indices.into_iter().flatten() {
