@@ -92,7 +92,7 @@ pub fn details(job: &Job) -> String {
                 "device",
                 Some(format!("{}{}, {}", card(device, device.gpu), part(device), device.uuid)),
             ));
-            rows.push(("limit", device.limit.and_then(limit).map(str::to_owned)));
+            rows.push(("limit", limit(device).map(str::to_owned)));
         }
     }
     rows.extend([
@@ -148,8 +148,11 @@ pub fn placement(job: &Job) -> String {
     }
 }
 
-fn limit(limit: Limit) -> Option<&'static str> {
-    match limit {
+fn limit(device: &Device) -> Option<&'static str> {
+    match device.limit? {
+        // A virtual card lists no processes, so the watchdog has nothing to see.
+        Limit::Interposer if device.is_virtual => Some("the CUDA interposer"),
+        Limit::Watchdog if device.is_virtual => None,
         Limit::Whole => None,
         Limit::Gi => Some("the GPU instance's own memory"),
         Limit::Driver => Some("the driver's cgroup limit, and the watchdog"),

@@ -69,4 +69,5 @@ fn only_devices_that_are_shared_get_the_interposer() {
         assert_eq!(maps.contains("libberth-limit"), limit == "interposer");
         assert_eq!(lab.job(job)["devices"][0]["limit"], limit);
     }
+    assert!(lab.ok("show 3").contains("the CUDA interposer\n"), "no watchdog sees a virtual card");
 }
