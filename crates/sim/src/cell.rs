@@ -73,22 +73,45 @@ impl<'a> Cell<'a> {
         parse_date(self.text).ok_or_else(|| self.is_not("a date such as 2026-03-31 14:00:00"))
     }
 
-    /// A decimal comma is read unless it could be a thousands separator.
+    /// Reads decimal commas and groups of thousands, unless the one could be the other.
     pub fn number(self) -> Option<f64> {
         let with_comma = || self.text.replacen(',', ".", 1).parse().ok();
         let number = self.text.parse().ok();
-        number.or_else(|| with_comma().filter(|_| !has_three_decimals(self.text)))
+        let number = number.or_else(|| with_comma().filter(|_| !has_three_decimals(self.text)));
+        number.or_else(|| ungrouped(self.text))
     }
 }
 
+/// Whether its only mark could part either thousands or decimals.
 fn has_three_decimals(text: &str) -> bool {
-    text.rsplit_once(['.', ',']).is_some_and(|(whole, rest)| rest.len() == 3 && whole != "0")
+    text.split_once(['.', ',']).is_some_and(|(whole, rest)| {
+        rest.len() == 3 && (1..=3).contains(&whole.len()) && whole != "0"
+    })
 }
 
-/// Reads a date with the year first, or Unix seconds. One that names no zone counts as UTC.
+/// `1,234,567`, `1.234,5` or `1 234`.
+fn ungrouped(text: &str) -> Option<f64> {
+    let mark = text.chars().find(|c| !c.is_ascii_digit())?;
+    let is_point = |c: char| c != mark && matches!(c, '.' | ',');
+    let (whole, fraction) = text.split_once(is_point).unwrap_or((text, "0"));
+    let groups: Vec<_> = whole.split(mark).collect();
+    let is_grouped = (matches!(mark, '.' | ',' | '\'') || mark.is_whitespace())
+        && (1..=3).contains(&groups[0].len())
+        && groups[1..].iter().all(|group| group.len() == 3);
+    let number = format!("{}.{fraction}", groups.concat()).parse().ok();
+    number.filter(|_| is_grouped && !has_three_decimals(text))
+}
+
+/// Reads Unix seconds, or a date whose day cannot be taken for its month. With no zone it is UTC.
 pub fn parse_date(text: &str) -> Option<Time> {
-    let civil = || Offset::UTC.to_timestamp(text.replace('/', "-").parse::<DateTime>().ok()?).ok();
+    const DAY_FIRST: [&str; 3] = ["%d.%m.%Y %H:%M:%S", "%d.%m.%Y %H:%M", "%d %b %Y %H:%M:%S"];
+    let day_first = || {
+        let date = DAY_FIRST.iter().find_map(|form| DateTime::strptime(form, text).ok());
+        date.filter(|date| date.year() >= 1970)
+    };
+    let civil = || text.replace('/', "-").parse().ok().or_else(day_first);
     let unix = || Timestamp::from_second(text.parse().ok().filter(|_| text.len() == 10)?).ok();
-    let moment = unix().or_else(|| text.parse().ok()).or_else(civil)?;
+    let in_utc = || Offset::UTC.to_timestamp(civil()?).ok();
+    let moment = unix().or_else(|| text.parse().ok()).or_else(in_utc)?;
     Some(Time(moment.as_millisecond()))
 }

@@ -21,6 +21,7 @@ use crate::{InputError, Source};
 
 /// The lists count in thousandths of a GPU, so a card has a thousand MiB.
 const CARD: Mib = Mib(1000);
+const KEY: &str = "Load is the GPUs asked for so far. The last column is a load.";
 
 #[derive(Debug)]
 pub struct Experiment {
@@ -139,14 +140,17 @@ impl Experiment {
         };
         Report {
             title: format!(
-                "Simulated packing of {} on {}, up to {} load",
+                "Simulated packing of {} on {}, to {} load",
                 count(self.pods.len(), "pod"),
                 count(self.cluster.gpus(), "GPU"),
                 percent(outcomes.first().map(|outcome| outcome.load_percent)),
             ),
-            sheets: vec![Sheet::new("GPUs allocated", header, rows)],
+            sheets: vec![Sheet {
+                key: vec![KEY.to_owned()],
+                ..Sheet::new("GPUs allocated", header, rows)
+            }],
             plots: vec![
-                plot("GPUs allocated", "% of GPUs", |_, held| held),
+                plot("As the load grows", "% of GPUs", |_, held| held),
                 plot("GPUs left idle though pods were refused", "% of GPUs", |load, held| {
                     load.min(100.0) - held
                 }),

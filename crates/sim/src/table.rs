@@ -9,6 +9,7 @@ use crate::cell::Cell;
 use crate::{InputError, Source};
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
+const TOTALS: [&str; 4] = ["Total", "Totals", "Grand total", "Sum"];
 const MOST_LINES_ABOVE_HEADER: usize = 200;
 
 pub(crate) struct Table<'a> {
@@ -38,7 +39,19 @@ pub(crate) struct Row<'a> {
 impl<'a> Table<'a> {
     /// The header is the first line that has most of `names`.
     pub fn find(source: &'a Source, names: &[&str]) -> Option<Self> {
-        source.lines().take(MOST_LINES_ABOVE_HEADER).find_map(|(offset, line)| {
+        let is_most = |found: usize| found * 2 > names.len();
+        // Making a reader is dear, so only lines that have the names somewhere get one.
+        let lines = source.lines().take(MOST_LINES_ABOVE_HEADER);
+        let mut candidates = lines.filter(|(_, line)| {
+            let line: String = letters(line).collect();
+            is_most(
+                names
+                    .iter()
+                    .filter(|name| line.contains(&String::from_iter(letters(name))))
+                    .count(),
+            )
+        });
+        candidates.find_map(|(offset, line)| {
             SEPARATORS.into_iter().find_map(|separator| {
                 let first = reader(line, separator).into_records().next()?.ok()?;
                 let mut header: Vec<_> = first.iter().map(|name| name.trim().to_owned()).collect();
@@ -46,7 +59,7 @@ impl<'a> Table<'a> {
                 let fields = first.len();
                 let table = Self { source, header, fields, separator, offset, free_text: None };
                 let found = names.iter().filter(|name| table.column(&[name]).exists()).count();
-                (found * 2 > names.len()).then_some(table)
+                is_most(found).then_some(table)
             })
         })
     }
@@ -98,14 +111,21 @@ impl<'a> Table<'a> {
         &self,
         mut read: impl FnMut(&Row<'_>) -> Result<T, InputError>,
     ) -> Result<Vec<T>, InputError> {
-        let mut reader = reader(&self.source.text()[self.offset..], self.separator);
+        let text = &self.source.text()[self.offset..];
+        let mut reader = reader(text, self.separator);
         let (mut record, mut rows) = (StringRecord::new(), Vec::new());
         while reader.read_record(&mut record).map_err(|error| self.source.error(error))? {
             let fields = || record.iter().map(str::trim);
-            if fields().all(str::is_empty) || fields().take(self.header.len()).eq(&self.header) {
+            let is_blank = fields().all(|field| field.is_empty() || field == "```");
+            if is_blank || fields().take(self.header.len()).eq(&self.header) {
                 continue;
             }
             let offset = self.offset + record.position().map_or(0, |at| at.byte() as usize);
+            let is_last = || text[reader.position().byte() as usize..].trim_start().is_empty();
+            if TOTALS.iter().any(|word| word.eq_ignore_ascii_case(record[0].trim())) && is_last() {
+                let problem = "this looks like a row of totals; delete or rename it";
+                return Err(self.source.error_at(offset, &self.header[0], problem));
+            }
             rows.push(read(&self.row(&record, offset)?)?);
         }
         if rows.is_empty() {
@@ -161,17 +181,18 @@ impl Row<'_> {
 fn reader(text: &str, separator: u8) -> csv::Reader<&[u8]> {
     ReaderBuilder::new()
         .delimiter(separator)
-        // Only Slurm separates with bars, and it quotes nothing.
-        .quoting(separator != b'|')
+        // Slurm separates with bars and quotes nothing, so its quotes are the user's own text.
+        .quoting(separator != b'|' || text.starts_with('"'))
         .has_headers(false)
         .flexible(true)
         .from_reader(text.as_bytes())
 }
 
+fn letters(name: &str) -> impl Iterator<Item = char> {
+    name.chars().filter(|c| c.is_alphanumeric()).map(|c| c.to_ascii_lowercase())
+}
+
 fn is_same_name(a: &str, b: &str) -> bool {
-    fn letters(name: &str) -> impl Iterator<Item = char> {
-        name.chars().filter(|c| c.is_alphanumeric()).map(|c| c.to_ascii_lowercase())
-    }
     letters(a).eq(letters(b))
 }
 

@@ -14,6 +14,7 @@ mod nvml;
 mod running;
 mod scheduling;
 mod server;
+mod sim;
 mod terminals;
 mod users;
 mod workflows;

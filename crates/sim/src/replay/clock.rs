@@ -89,6 +89,7 @@ impl Clock<'_> {
             queue: traced.queue.clone(),
             priority: traced.priority,
             restartable: traced.restartable,
+            throttle: traced.throttle,
             ..Job::new(id(index), user, traced.request.clone(), traced.submitted)
         };
         if let Err(refusal) = self.planner.admit(&mut job) {

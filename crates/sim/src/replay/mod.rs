@@ -13,6 +13,7 @@ use std::time::Duration;
 use berth_core::policy::{Policy, QueueSpec};
 use berth_core::request::Request;
 use berth_core::units::{MilliCpus, Time};
+use berth_core::words::all_of;
 use sizing::USUAL_GPUS_PER_NODE;
 
 use crate::trace::{Pools, Sizes, Trace};
@@ -59,6 +60,13 @@ impl Replay {
         if let (Sizes::TotalGpus, Some(node)) = (trace.sizes, cluster.typical()) {
             trace.jobs.iter_mut().for_each(|job| spread(&mut job.request, node.spec.gpus.len()));
         }
+        if let Some(pools) = &trace.pools {
+            let guests: BTreeSet<_> =
+                trace.queues().into_iter().filter(|it| !pools.has(it)).collect();
+            let note =
+                format!("no nodes are listed for {}, whose jobs only borrow", all_of(&guests));
+            trace.notes.extend((!guests.is_empty()).then_some(note));
+        }
         Ok(Self { trace, cluster })
     }
 
@@ -92,8 +100,7 @@ impl Replay {
 
     /// Adds the trace's queues that `policy` does not have.
     pub fn with_queues(&self, mut policy: Policy) -> Policy {
-        let used: BTreeSet<&String> = self.trace.jobs.iter().map(|job| &job.queue).collect();
-        let plain = used.into_iter().map(|name| QueueSpec::named(name));
+        let plain = self.trace.queues().into_iter().map(|name| QueueSpec::named(name));
         let from_trace = self.trace.pools.iter().flat_map(Pools::queues).chain(plain);
         let mut known: BTreeSet<_> = policy.queues.iter().map(|queue| queue.name.clone()).collect();
         policy.queues.extend(from_trace.filter(|queue| known.insert(queue.name.clone())));

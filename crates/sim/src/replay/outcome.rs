@@ -30,7 +30,10 @@ pub struct Outcome {
     pub never_ran: Vec<NeverRan>,
     pub queues: BTreeMap<String, Figures>,
     pub users: BTreeMap<String, Figures>,
-    /// The same policy without the changes that were asked about.
+    /// What was asked about, in words.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changes: Option<String>,
+    /// The same policy without those changes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unchanged: Option<Box<Outcome>>,
     #[serde(skip)]
@@ -119,10 +122,16 @@ impl Outcome {
             never_ran,
             queues: grouped(|job| &job.queue),
             users: grouped(|job| &job.user),
+            changes: None,
             unchanged: None,
             allocated_percent,
             waiting,
         }
+    }
+
+    /// Marks this as what became of `unchanged` with `changes`.
+    pub fn beside(self, unchanged: Self, changes: &str) -> Self {
+        Self { changes: Some(changes.to_owned()), unchanged: Some(Box::new(unchanged)), ..self }
     }
 }
 

@@ -25,7 +25,10 @@ impl Replay {
             false => ("Hours", 3600.0),
         };
         let plot = |title, y, timeline: fn(&Outcome) -> &Timeline| {
-            let curve = |(name, run): &Run<'_>| Curve::new(name, timeline(run).points(unit_s));
+            let curve = |(name, run): &Run<'_>| {
+                let curve = Curve::new(name, timeline(run).points(unit_s));
+                if run.changes.is_some() { curve.into_variant() } else { curve }
+            };
             Plot::new(title, unit, y, runs.iter().map(curve))
         };
         let (size, share) = match self.cluster.gpus() {
@@ -39,6 +42,9 @@ impl Replay {
         let [queues, users] = groups;
         // A trace with no users of its own has one for each queue.
         let users = users.filter(|users| queues.as_ref().is_none_or(|it| it.rows != users.rows));
+        let has_limits = self.trace.jobs.iter().any(|job| job.request.time_limit.is_some());
+        let blind = "the trace has no time limits, so backfill cannot tell short jobs from long";
+        let blind = (!has_limits && outcomes.len() > 1).then(|| blind.to_owned());
         Report {
             title: format!(
                 "Simulated replay of {} on {} with {size}",
@@ -50,7 +56,7 @@ impl Replay {
                 plot("Jobs waiting", "Jobs", |run| &run.waiting),
                 plot("Allocated", share, |run| &run.allocated_percent),
             ],
-            notes: self.trace.notes.iter().cloned().chain(losses(&runs)).collect(),
+            notes: self.trace.notes.iter().cloned().chain(blind).chain(losses(&runs)).collect(),
         }
     }
 }
@@ -58,14 +64,14 @@ impl Replay {
 fn labelled(outcome: &Outcome) -> Vec<Run<'_>> {
     let name = outcome.policy.clone();
     match &outcome.unchanged {
-        Some(before) => vec![(before.policy.clone(), before), (name + ", changed", outcome)],
+        Some(before) => vec![(before.policy.clone(), before), (name + "*", outcome)],
         None => vec![(name, outcome)],
     }
 }
 
 fn totals(runs: &[Run<'_>]) -> Sheet {
     let header =
-        ["Policy", "Jobs", "Mean wait", "95% within", "Slowdown", "Max flow", "Used", "Evictions"];
+        ["Policy", "Jobs", "Mean wait", "P95 wait", "Slowdown", "Max flow", "Used", "Evictions"];
     let rows = runs.iter().map(|(name, run)| {
         [
             name.clone(),
@@ -78,7 +84,10 @@ fn totals(runs: &[Run<'_>]) -> Sheet {
             run.evictions.to_string(),
         ]
     });
-    Sheet::new("All jobs", header, rows)
+    let changes = runs.iter().find_map(|(_, run)| run.changes.as_ref());
+    let terms = "Flow is wait plus run. Slowdown is the mean of flow over run.".to_owned();
+    let key = changes.map(|changes| format!("* With {changes}.")).into_iter().chain([terms]);
+    Sheet { key: key.collect(), ..Sheet::new("All jobs", header, rows) }
 }
 
 /// Mean waits of the groups with most jobs, if there are several groups.

@@ -4,7 +4,7 @@ mod plot;
 
 pub(crate) use plot::{Curve, Plot};
 
-use maud::{DOCTYPE, PreEscaped, html};
+use maud::{DOCTYPE, Markup, PreEscaped, Render, html};
 
 #[derive(Debug)]
 pub struct Report {
@@ -20,6 +20,8 @@ pub struct Sheet {
     pub title: String,
     pub header: Vec<String>,
     pub rows: Vec<Vec<String>>,
+    /// Lines that explain its words and marks.
+    pub key: Vec<String>,
 }
 
 impl Sheet {
@@ -32,6 +34,20 @@ impl Sheet {
             title: title.to_owned(),
             header: header.into_iter().map(str::to_owned).collect(),
             rows: rows.into_iter().map(|row| row.into_iter().collect()).collect(),
+            key: Vec::new(),
+        }
+    }
+}
+
+impl Render for Sheet {
+    fn render(&self) -> Markup {
+        html! {
+            h2 { (self.title) }
+            div.sheet { table {
+                tr { @for name in &self.header { th { (name) } } }
+                @for row in &self.rows { tr { @for cell in row { td { (cell) } } } }
+            } }
+            @for line in &self.key { p.key { (line) } }
         }
     }
 }
@@ -50,14 +66,9 @@ impl Report {
                 }
                 body {
                     h1 { (self.title) }
-                    @for sheet in &self.sheets {
-                        h2 { (sheet.title) }
-                        div.sheet { table {
-                            tr { @for name in &sheet.header { th { (name) } } }
-                            @for row in &sheet.rows { tr { @for cell in row { td { (cell) } } } }
-                        } }
-                    }
+                    @for sheet in self.sheets.iter().take(1) { (sheet) }
                     @for plot in &self.plots { (plot) }
+                    @for sheet in self.sheets.iter().skip(1) { (sheet) }
                     @if !self.notes.is_empty() {
                         h2 { "Notes" }
                         ul { @for note in &self.notes { li { (note) } } }

@@ -22,6 +22,7 @@ pub(crate) struct Plot {
 pub(crate) struct Curve {
     name: String,
     points: Vec<(f64, f64)>,
+    is_variant: bool,
 }
 
 /// From zero to a round number.
@@ -36,7 +37,13 @@ impl Curve {
         let total = points.len();
         let stride = total.div_ceil(MOST_POINTS);
         let kept = points.enumerate().filter(|(at, _)| at % stride == 0 || at + 1 == total);
-        Self { name: name.to_owned(), points: kept.map(|(_, point)| point).collect() }
+        let points = kept.map(|(_, point)| point).collect();
+        Self { name: name.to_owned(), points, is_variant: false }
+    }
+
+    /// Drawn dashed, in the colour of the curve before it.
+    pub fn into_variant(self) -> Self {
+        Self { is_variant: true, ..self }
     }
 }
 
@@ -44,6 +51,15 @@ impl Plot {
     pub fn new(title: &str, x: &str, y: &str, curves: impl Iterator<Item = Curve>) -> Self {
         let [title, x_label, y_label] = [title, x, y].map(str::to_owned);
         Self { title, x_label, y_label, curves: curves.collect() }
+    }
+
+    fn line(&self, index: usize, points: &str) -> Markup {
+        let before = self.curves[1..=index].iter().filter(|curve| !curve.is_variant).count();
+        let dashes = self.curves[index].is_variant.then_some("4 3");
+        html! {
+            polyline.curve stroke=(COLOURS[before % COLOURS.len()]) stroke-dasharray=[dashes]
+                points=(points) {}
+        }
     }
 }
 
@@ -84,7 +100,7 @@ impl Render for Plot {
             h2 { (self.title) }
             p.legend {
                 @for (index, curve) in self.curves.iter().enumerate() {
-                    span { svg aria-hidden="true" { (line(index, "0,5 28,5")) } (curve.name) }
+                    span { svg aria-hidden="true" { (self.line(index, "0,5 28,5")) } (curve.name) }
                 }
             }
             svg viewBox="0 0 864 320" role="img" aria-label=(self.title) {
@@ -102,17 +118,9 @@ impl Render for Plot {
                     (self.y_label)
                 }
                 @for (index, curve) in self.curves.iter().enumerate().rev() {
-                    (line(index, &path(curve)))
+                    (self.line(index, &path(curve)))
                 }
             }
         }
-    }
-}
-
-fn line(index: usize, points: &str) -> Markup {
-    let dashes = (index >= COLOURS.len()).then_some("5 3");
-    html! {
-        polyline.curve stroke=(COLOURS[index % COLOURS.len()]) stroke-dasharray=[dashes]
-            points=(points) {}
     }
 }

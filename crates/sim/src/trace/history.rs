@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 
 use berth_api::{Job, Node};
-use berth_core::units::{Mib, MilliCpus, Time};
+use berth_core::ids::JobId;
+use berth_core::planner::Throttle;
+use berth_core::policy::DEFAULT_QUEUE;
+use berth_core::units::{LONGEST_DURATION, Mib, MilliCpus, Time};
 use jiff::Timestamp;
 
 use super::{Trace, TraceJob};
@@ -51,11 +54,20 @@ impl Trace {
         jobs.sort_by_key(|job| job.id);
         for job in &jobs {
             let error = |problem: &str| InputError(format!("job {}: {problem}", job.id));
-            let submitted = job.submitted_at.ok_or_else(|| error("it has no submitted_at"))?;
+            // Until it was eligible, a job waited for another job or a person, and not for its turn.
+            let submitted = job.eligible_at.or(job.submitted_at);
+            let submitted = submitted.ok_or_else(|| error("it has no submitted_at"))?;
             let request = job.request.clone().settle().map_err(|bad| error(&bad.to_string()))?;
             let Some((start, end)) = job.started_at.zip(job.ended_at) else { continue };
             let run = time(end).since(time(start));
+            if end < start || run > LONGEST_DURATION {
+                return Err(error("its ended_at is before its started_at, or over 10 years after"));
+            }
+            let throttle = |(array, most)| Throttle { array: JobId(array), most };
             trace.jobs.push(TraceJob {
+                queue: if job.queue.is_empty() { DEFAULT_QUEUE } else { &job.queue }.to_owned(),
+                priority: job.priority,
+                throttle: job.array_id.zip(job.array_throttle).map(throttle),
                 restartable: job.restartable,
                 started: Some(time(start)),
                 ..TraceJob::new(&job.id.to_string(), &job.user, request, time(submitted), run)

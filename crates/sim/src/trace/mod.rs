@@ -7,8 +7,10 @@ mod tenants;
 
 pub use tenants::Pools;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
+use berth_core::planner::Throttle;
 use berth_core::policy::DEFAULT_QUEUE;
 use berth_core::request::Request;
 use berth_core::units::Time;
@@ -48,6 +50,7 @@ pub(crate) struct TraceJob {
     pub queue: String,
     pub priority: i32,
     pub restartable: bool,
+    pub throttle: Option<Throttle>,
     pub request: Request,
     pub submitted: Time,
     /// When it really started, if the trace says. It serves only to size the cluster.
@@ -78,6 +81,10 @@ impl Trace {
         }
     }
 
+    pub(crate) fn queues(&self) -> BTreeSet<&String> {
+        self.jobs.iter().map(|job| &job.queue).collect()
+    }
+
     /// Adds a note such as `3 jobs never ran`, unless there were none.
     fn note_count(&mut self, jobs: usize, what: &str) {
         if jobs > 0 {
@@ -94,6 +101,7 @@ impl TraceJob {
             queue: DEFAULT_QUEUE.to_owned(),
             priority: 0,
             restartable: false,
+            throttle: None,
             request,
             submitted,
             started: None,

@@ -5,6 +5,7 @@ use std::time::Duration;
 use berth_core::policy::DEFAULT_QUEUE;
 use berth_core::request::{Request, Shape};
 use berth_core::units::{Mib, MilliCpus, parse_duration};
+use berth_core::words::count;
 
 use super::{Trace, TraceJob};
 use crate::cell::Cell;
@@ -12,7 +13,7 @@ use crate::table::{Column, Row, Table};
 use crate::{InputError, MOST_GPUS, Source};
 
 pub(super) const COMMAND: &str = "sacct -aXP -S DATE \
-    -o JobID,User,Partition,Submit,Start,End,Timelimit,AllocTRES";
+    -o JobID,User,Partition,Submit,Eligible,Start,End,Timelimit,AllocTRES";
 /// Any two of these mark the header.
 pub(super) const MARKS: [&str; 3] = ["JobID", "JobIDRaw", "Submit"];
 const MOST_NODES: u64 = berth_api::Request::MOST_NODES as u64;
@@ -71,14 +72,17 @@ pub(super) fn read(source: &Source, mut table: Table<'_>) -> Result<Trace, Input
         return Err(source.error(format!("it has no run times; save the output of `{COMMAND}`")));
     }
     let mut trace = Trace::default();
-    let (mut never_started, mut no_end) = (0, 0);
+    let (mut steps, mut never_started, mut no_end) = (0, 0, 0);
     for entry in table.rows(|row| columns.entry(row))? {
         match entry {
             Entry::Job(job) => trace.jobs.push(*job),
-            Entry::Step => {}
+            Entry::Step => steps += 1,
             Entry::NeverStarted => never_started += 1,
             Entry::NoEnd => no_end += 1,
         }
+    }
+    if steps > 0 {
+        trace.notes.push(format!("{} left out, as parts of their jobs", count(steps, "step")));
     }
     trace.note_count(never_started, "never started, and cannot be replayed");
     trace.note_count(no_end, "had not ended, and cannot be replayed without an Elapsed column");

@@ -19,11 +19,11 @@ pub(super) fn read(source: &Source) -> Result<Trace, InputError> {
     let mut trace = Trace { sizes: Sizes::Processors, ..Trace::default() };
     let epoch = header(source, "UnixStartTime").map(|cell| cell.offset_time(1.0)).transpose()?;
     let (mut never_ran, mut resized) = (0, 0);
-    let is_comment = |line: &str| line.trim_start().starts_with(';') || fields(line).is_empty();
+    let is_comment =
+        |line: &str| line.trim_start().starts_with(';') || matches!(fields(line)[..], [] | ["```"]);
     // Titles may stand above the first job, but below it every line counts.
     let lines = source.lines().filter(|(_, line)| !is_comment(line));
-    for (offset, line) in lines.skip_while(|(_, line)| !is_job(line) && fields(line).len() < FIELDS)
-    {
+    for (offset, line) in lines.skip_while(|(_, line)| !is_job(line)) {
         let fields = fields(line);
         if fields.len() != FIELDS {
             let column = (fields.len().min(FIELDS) + 1).to_string();
@@ -70,11 +70,11 @@ fn fields(line: &str) -> Vec<&str> {
     line.split(is_separator).filter(|field| !field.is_empty()).collect()
 }
 
+/// Mostly numbers, so that a job with a bad field is not taken for a title.
 fn is_job(line: &str) -> bool {
     let fields = fields(line);
-    !line.trim_start().starts_with(';')
-        && fields.len() > 1
-        && fields.iter().all(|field| field.parse::<f64>().is_ok())
+    let numbers = fields.iter().filter(|field| field.parse::<f64>().is_ok()).count();
+    !line.trim_start().starts_with(';') && numbers > 1 && numbers * 2 > fields.len()
 }
 
 /// The value in a line such as `; MaxProcs: 100`.

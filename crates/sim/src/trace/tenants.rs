@@ -30,6 +30,10 @@ impl Pools {
         self.0.iter().map(|&(_, gpus)| gpus as usize).sum()
     }
 
+    pub(crate) fn has(&self, tenant: &str) -> bool {
+        self.0.iter().any(|(name, _)| name == tenant)
+    }
+
     /// Each is guaranteed its own GPUs, and may borrow the others'.
     pub(crate) fn queues(&self) -> impl Iterator<Item = QueueSpec> {
         self.0.iter().map(|(name, gpus)| QueueSpec {

@@ -1,5 +1,6 @@
 //! `sim pack`, `sim mig` and `sim replay`.
 
+mod changes;
 mod offers;
 mod replay;
 mod show;

@@ -84,20 +84,19 @@ impl Mig {
 }
 
 impl Trial {
-    fn run<T>(
+    fn run<T: Send>(
         &self,
         shapes: Vec<&Shape>,
-        run: impl Fn(&str, Packing, &dyn Fn()) -> T,
+        run: impl Fn(&str, Packing, &dyn Fn()) -> T + Sync,
         placements: impl FnOnce(&T) -> Vec<u8>,
     ) -> Result<Vec<T>, Failure> {
         let policies = choose(&self.policy, &POLICIES)?;
         if policies.len() > 1 && self.placements.is_some() {
             return Err(Failure::BadInput("--placements takes a single --policy".to_owned()));
         }
-        let outcome = |(name, make): (&str, Make)| {
-            with_progress(name, shapes.len(), |tick| run(name, make(&shapes), tick))
-        };
-        let outcomes: Vec<T> = policies.into_iter().map(outcome).collect();
+        let outcomes = with_progress(policies, shapes.len(), |(name, make), tick| {
+            run(name, make(&shapes), tick)
+        });
         if let Some((path, outcome)) = self.placements.as_ref().zip(outcomes.first()) {
             write_whole(path, &placements(outcome))?;
         }

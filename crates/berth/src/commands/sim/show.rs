@@ -3,18 +3,19 @@
 use std::fs::{self, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
+use std::thread;
 
 use berth_sim::report::{Report, Sheet};
+use berth_text::printable;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
+use unicode_width::UnicodeWidthStr;
 
 use crate::failure::Failure;
 use crate::output::{Format, note};
 use crate::render::columns;
-
-/// No sheet has more than a name, a count, and every order both changed and unchanged.
-const MOST_COLUMNS: usize = 10;
 
 #[derive(Debug, clap::Args)]
 pub struct Show {
@@ -44,23 +45,37 @@ impl Show {
     }
 }
 
+/// Names go on the left of their column, and figures on the right.
 fn sheet(sheet: &Sheet) -> String {
-    let rows = [&sheet.header].into_iter().chain(&sheet.rows);
-    let padded = |row: &Vec<String>| -> [String; MOST_COLUMNS] {
-        std::array::from_fn(|column| row.get(column).cloned().unwrap_or_default())
+    let rows = || [&sheet.header].into_iter().chain(&sheet.rows);
+    let width = |cell: &String| printable(cell).width();
+    let widest = |column: usize| rows().map(|row| width(&row[column])).max().unwrap_or(0);
+    let widths: Vec<_> = (0..sheet.header.len()).map(widest).collect();
+    let figure = |(cell, widest): (&String, &usize)| " ".repeat(widest - width(cell)) + cell;
+    let line = |row: &Vec<String>| {
+        let figures: Vec<_> = row.iter().zip(&widths).skip(1).map(figure).collect();
+        [row[0].clone(), figures.join("  ")]
     };
-    format!("\n\n{}\n{}", sheet.title, columns(rows.map(padded)))
+    let key: String = sheet.key.iter().map(|line| format!("\n{}", printable(line))).collect();
+    format!("\n\n{}\n{}{key}", sheet.title, columns(rows().map(line)))
 }
 
-/// Shows a bar, on a terminal only, while `work` takes its steps.
-pub fn with_progress<T>(name: &str, steps: usize, work: impl FnOnce(&dyn Fn()) -> T) -> T {
-    let style = ProgressStyle::with_template("{msg} {wide_bar} {human_pos}/{human_len} {eta}");
-    let bar = ProgressBar::new(steps as u64)
-        .with_style(style.expect("the template is valid"))
-        .with_message(name.to_owned());
-    let result = work(&|| bar.inc(1));
+/// Does all the runs at once, each of which takes `steps`. A terminal gets a bar.
+pub fn with_progress<R: Send, T: Send>(
+    runs: Vec<R>,
+    steps: usize,
+    work: impl Fn(R, &dyn Fn()) -> T + Sync,
+) -> Vec<T> {
+    let style = ProgressStyle::with_template("simulating {wide_bar} {percent}%, {eta} left");
+    let bar = ProgressBar::new((runs.len() * steps) as u64)
+        .with_style(style.expect("the template is valid"));
+    let results = thread::scope(|scope| {
+        let start = |run| scope.spawn(|| work(run, &|| bar.inc(1)));
+        let threads: Vec<_> = runs.into_iter().map(start).collect();
+        threads.into_iter().map(|it| it.join().unwrap_or_else(|bug| resume_unwind(bug))).collect()
+    });
     bar.finish_and_clear();
-    result
+    results
 }
 
 /// Leaves the file as it was, or with all of `contents`.
