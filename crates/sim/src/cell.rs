@@ -32,6 +32,9 @@ impl<'a> Cell<'a> {
         let shown: String = self.text.chars().take(40).collect();
         self.error(match shown.as_str() {
             "" => format!("it is empty; write {wanted}"),
+            _ if has_three_decimals(&shown) && shown.replace(',', ".").parse::<f64>().is_ok() => {
+                format!("{shown:?} could have thousands or decimals; write it another way")
+            }
             _ => format!("{shown:?} is not {wanted}"),
         })
     }
@@ -75,6 +78,9 @@ impl<'a> Cell<'a> {
 
     /// Reads decimal commas and groups of thousands, unless the one could be the other.
     pub fn number(self) -> Option<f64> {
+        if has_three_decimals(self.text) && self.source.has_decimal_commas() {
+            return None;
+        }
         let with_comma = || self.text.replacen(',', ".", 1).parse().ok();
         let number = self.text.parse().ok();
         let number = number.or_else(|| with_comma().filter(|_| !has_three_decimals(self.text)));

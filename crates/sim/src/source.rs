@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
+use std::sync::OnceLock;
 
 /// Ten million jobs take less, and an endless stream must not fill the memory.
 const MOST_BYTES: u64 = 1 << 30;
@@ -18,6 +19,7 @@ pub struct InputError(pub String);
 pub struct Source {
     name: String,
     text: String,
+    has_decimal_commas: OnceLock<bool>,
 }
 
 impl Source {
@@ -26,7 +28,7 @@ impl Source {
         if text.contains('\r') {
             text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace('\r', "\n");
         }
-        Self { name: name.to_owned(), text }
+        Self { name: name.to_owned(), text, has_decimal_commas: OnceLock::new() }
     }
 
     /// `-` is standard input.
@@ -46,6 +48,16 @@ impl Source {
 
     pub(crate) fn text(&self) -> &str {
         &self.text
+    }
+
+    /// Whether some field is a number such as `66,5` or `2.951,0`.
+    pub(crate) fn has_decimal_commas(&self) -> bool {
+        let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|c| c.is_ascii_digit());
+        *self.has_decimal_commas.get_or_init(|| {
+            let fields = self.text.split([';', '\t', '|', '"', '\n']);
+            let mut halves = fields.filter_map(|field| field.trim().split_once(','));
+            halves.any(|(whole, rest)| whole.split('.').all(is_digits) && is_digits(rest))
+        })
     }
 
     pub(crate) fn error(&self, problem: impl Display) -> InputError {

@@ -98,6 +98,11 @@ fn a_bad_row_is_named_by_line_and_column() {
     let lab = lab();
     for (command, trace, place) in [
         (REPLAY, PHILLY.replace("3600.5", "\"3,600\""), "line 3, column duration"),
+        (
+            REPLAY,
+            PHILLY.replace(',', ";").replace(";600", ";1.000").replace(".5", ",5"),
+            "line 2, column duration",
+        ),
         (REPLAY, PHILLY.replace("2026-03-02", "02/03/2026"), "line 2, column timestamp"),
         (REPLAY, PHILLY.replace(",8,vision", ""), "line 3, column num_gpus"),
         (REPLAY, PHILLY.replace("3600.5", "3600,5"), "line 3, column 5"),
