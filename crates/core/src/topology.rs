@@ -38,6 +38,8 @@ pub struct Topology {
     levels: Vec<String>,
     /// For each node, outermost first.
     domains: Vec<Vec<Domain>>,
+    /// For each node, a number that sorts as its domains do.
+    order: Vec<usize>,
 }
 
 /// Known by its whole path, so that equal names in different places stay apart.
@@ -96,8 +98,12 @@ impl Topology {
             };
             (0..spec.levels.len()).map(domain).collect()
         };
-        let domains = ledger.nodes().iter().map(|node| domains_of(&node.spec().name)).collect();
-        Self { levels: spec.levels.clone(), domains }
+        let domains: Vec<Vec<Domain>> =
+            ledger.nodes().iter().map(|node| domains_of(&node.spec().name)).collect();
+        let mut sorted: Vec<&Vec<Domain>> = domains.iter().collect();
+        sorted.sort_unstable();
+        let order = domains.iter().map(|own| sorted.partition_point(|path| *path < own)).collect();
+        Self { levels: spec.levels.clone(), domains, order }
     }
 
     pub fn levels(&self) -> &[String] {
@@ -118,10 +124,22 @@ impl Topology {
     ) -> Option<(usize, Vec<NodeId>)> {
         let from_first =
             |first: usize| Some((first, self.gather(ranked.get(..first)?, count, spread)?));
-        from_first(count).or_else(|| {
-            let lengths: Vec<usize> = (count + 1..=ranked.len()).collect();
-            from_first(*lengths.get(lengths.partition_point(|&first| from_first(first).is_none()))?)
-        })
+        let (mut too_few, mut enough) = (count.saturating_sub(1), count);
+        let mut best = loop {
+            match from_first(enough) {
+                Some(found) => break found,
+                None if enough >= ranked.len() => return None,
+                None => (too_few, enough) = (enough, (2 * enough + 1).min(ranked.len())),
+            }
+        };
+        while too_few + 1 < best.0 {
+            let middle = too_few.midpoint(best.0);
+            match from_first(middle) {
+                Some(found) => best = found,
+                None => too_few = middle,
+            }
+        }
+        Some(best)
     }
 
     /// The largest gang that `free` could hold.
@@ -155,7 +173,7 @@ impl Topology {
         nodes.retain(|node| {
             segment.is_none_or(|(_, depth)| self.domains[node.0][depth - 1].is_real)
         });
-        nodes.sort_by_key(|node| &self.domains[node.0]);
+        nodes.sort_by_key(|node| self.order[node.0]);
 
         let (depth, home) = (least_depth..=self.levels.len()).rev().find_map(|depth| {
             let roomy = gathering

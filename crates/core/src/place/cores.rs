@@ -6,7 +6,7 @@ use crate::units::MilliCpus;
 
 /// Whole CPUs get idle cores and a fraction gets the fullest core that holds it, near the job's
 /// GPUs and evenly between them. Where free time is scattered, it is gathered from any core.
-pub(super) fn choose(
+pub(crate) fn choose(
     node: &NodeBook,
     devices: &[Device],
     cpus: MilliCpus,

@@ -1,6 +1,6 @@
 //! Finding a job's devices and cores on one node.
 
-mod cores;
+pub(crate) mod cores;
 pub(crate) mod mig;
 mod share;
 mod whole;

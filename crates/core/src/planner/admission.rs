@@ -15,14 +15,17 @@ use crate::topology::Spread;
 use crate::units::MilliGpus;
 
 /// Real workloads have hundreds of kinds of request.
-const MOST_REMEMBERED: usize = 10_000;
+const MOST_REMEMBERED: usize = 4000;
+
+/// The nodes that could serve a request, in order, or why there are too few.
+pub(super) type Verdict = Result<Arc<[NodeId]>, Refusal>;
 
 /// What is true of the cluster when it is empty, worked out once.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Catalogue {
     /// One card of each kind.
     cards: Vec<(GpuSpec, Option<Arc<MigGeometry>>)>,
-    verdicts: BTreeMap<Request, Option<Refusal>>,
+    verdicts: BTreeMap<Request, Verdict>,
 }
 
 impl Catalogue {
@@ -118,15 +121,18 @@ impl Planner {
         }
     }
 
-    /// Why the empty cluster could not hold `request`, taking what it prefers as required.
     pub(super) fn refusal(&mut self, request: &Request) -> Option<Refusal> {
+        self.verdict(request).err()
+    }
+
+    /// Whether the empty cluster could hold `request`, taking what it prefers as required.
+    pub(super) fn verdict(&mut self, request: &Request) -> Verdict {
         let request = Request { time_limit: None, ..request.clone() };
         if let Some(verdict) = self.catalogue.verdicts.get(&request) {
             return verdict.clone();
         }
         let verdict = Refusal::suitable_nodes(&self.ledger, &request)
-            .and_then(|nodes| self.check_spread(&nodes, &request))
-            .err();
+            .and_then(|nodes| self.check_spread(&nodes, &request).map(|()| nodes.into()));
         if self.catalogue.verdicts.len() >= MOST_REMEMBERED {
             self.catalogue.verdicts.clear();
         }

@@ -12,6 +12,7 @@ use std::time::Duration;
 use super::accounts::{Charge, QueueId};
 use super::{Job, Throttle};
 use crate::ids::{JobId, UserId};
+use crate::place::Ask;
 use crate::reason::Refusal;
 use crate::request::{DeviceKind, Request};
 use crate::units::{MilliGpus, Time};
@@ -48,7 +49,7 @@ pub(super) struct CellId {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct GroupId(usize);
+pub(super) struct GroupId(pub usize);
 
 /// A job's place in its lane.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -59,8 +60,9 @@ pub(super) struct Turn {
     pub job: JobId,
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub(super) struct Lane {
+    pub first: Turn,
     turns: BTreeSet<Turn>,
     /// When its first job became its first.
     pub led_since: Time,
@@ -73,15 +75,16 @@ pub(super) struct Cell {
     turns: BTreeMap<Turn, Duration>,
     /// How many jobs have each time limit.
     limits: BTreeMap<Duration, usize>,
+    pub shortest: Duration,
 }
 
 /// All about a job that decides where it fits, but for its time limit.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Wish {
     pub request: Request,
-    /// Matters only to a job that could join its user's GPU instances.
+    /// Matters only to a job that could join its user's GPU instances, or a reservation.
     user: Option<UserId>,
-    reservation: Option<String>,
+    pub reservation: Option<String>,
 }
 
 #[derive(Debug, Clone)]
@@ -92,21 +95,24 @@ pub(super) struct Group {
     members: usize,
     /// The last pass in which it was known to need one of the nodes that have lately been freed.
     pub stuck_in: u64,
-    /// The pass in which one of its jobs last failed, and the longest that might still succeed.
-    pub hope: (u64, Option<Duration>),
-    pub claimed_in: u64,
 }
 
-impl Lane {
-    pub fn first(&self) -> Option<Turn> {
-        self.turns.first().copied()
+impl Wish {
+    pub fn ask(&self) -> Ask<'_> {
+        Ask { shape: &self.request.shape, user: self.user.unwrap_or(UserId(0)) }
     }
 }
 
 impl Cell {
+    fn note_shortest(&mut self) {
+        self.shortest = self.limits.keys().next().copied().unwrap_or_default();
+    }
+
     /// The first job after `after` whose time limit is at most `longest`.
     pub fn next(&self, after: Option<Turn>, longest: Duration) -> Option<Turn> {
-        self.limits.first_key_value().filter(|(shortest, _)| **shortest <= longest)?;
+        if self.shortest > longest {
+            return None;
+        }
         let mut later =
             self.turns.range((after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded));
         later.find(|(_, limit)| **limit <= longest).map(|(turn, _)| *turn)
@@ -142,6 +148,18 @@ impl Backlog {
         self.group_ids.values().copied()
     }
 
+    /// Every group's id is below this.
+    pub fn group_id_limit(&self) -> usize {
+        self.groups.len()
+    }
+
+    /// Takes over from `old`, which had the same jobs, how long each has led its lane.
+    pub fn recall_leads(&mut self, old: &Self) {
+        for lane in self.lanes.values_mut() {
+            lane.led_since = old.lanes[&old.jobs[&lane.first.job].lane].led_since;
+        }
+    }
+
     /// `refusal` is kept if the job is the first of its group.
     pub fn insert(
         &mut self,
@@ -152,29 +170,33 @@ impl Backlog {
         refusal: Option<Refusal>,
         now: Time,
     ) {
-        let limit = job.request.time_limit.unwrap_or(Duration::MAX);
+        let limit = job.longest();
         let turn = Turn { length, since: job.since, job: job.id };
         let lane_id = LaneId { queue: charge.queue, user: job.user, priority };
         let cell_id =
             CellId { group: self.join_group(&job, charge.gpus, refusal), throttle: job.throttle };
-        let lane = self
-            .lanes
-            .entry(lane_id)
-            .or_insert_with(|| Lane { led_since: job.since.min(now), ..Lane::default() });
+        let lane = self.lanes.entry(lane_id).or_insert_with(|| Lane {
+            first: turn,
+            turns: BTreeSet::new(),
+            led_since: job.since.min(now),
+            cells: BTreeMap::new(),
+        });
+        lane.first = lane.first.min(turn);
         lane.turns.insert(turn);
         let cell = lane.cells.entry(cell_id).or_default();
         cell.turns.insert(turn, limit);
         *cell.limits.entry(limit).or_default() += 1;
+        cell.note_shortest();
         self.jobs.insert(job.id, Waiting { job, charge, lane: lane_id, cell: cell_id, turn });
     }
 
     pub fn remove(&mut self, id: JobId, now: Time) -> Option<Waiting> {
         let waiting = self.jobs.remove(&id)?;
         let lane = self.lanes.get_mut(&waiting.lane)?;
-        if lane.first() == Some(waiting.turn) {
-            lane.led_since = now;
-        }
         lane.turns.remove(&waiting.turn);
+        if let Some(&next) = lane.turns.first().filter(|_| lane.first == waiting.turn) {
+            (lane.first, lane.led_since) = (next, now);
+        }
         let cell = lane.cells.get_mut(&waiting.cell)?;
         if let Entry::Occupied(mut count) = cell.limits.entry(cell.turns.remove(&waiting.turn)?) {
             *count.get_mut() -= 1;
@@ -182,6 +204,7 @@ impl Backlog {
                 count.remove();
             }
         }
+        cell.note_shortest();
         if cell.turns.is_empty() {
             lane.cells.remove(&waiting.cell);
         }
@@ -201,22 +224,14 @@ impl Backlog {
             matches!(&job.request.shape.kind, DeviceKind::Mig(mig) if mig.ci_slices.is_some());
         let wish = Wish {
             request: Request { time_limit: None, ..job.request.clone() },
-            user: shares_instances.then_some(job.user),
+            user: (shares_instances || job.reservation.is_some()).then_some(job.user),
             reservation: job.reservation.clone(),
         };
         if let Some(&id) = self.group_ids.get(&wish) {
             self.groups[id.0].members += 1;
             return id;
         }
-        let group = Group {
-            wish: wish.clone(),
-            gpus,
-            refusal,
-            members: 1,
-            stuck_in: 0,
-            hope: (0, None),
-            claimed_in: 0,
-        };
+        let group = Group { wish: wish.clone(), gpus, refusal, members: 1, stuck_in: 0 };
         let id = self.unused_groups.pop().unwrap_or(GroupId(self.groups.len()));
         match self.groups.get_mut(id.0) {
             Some(unused) => *unused = group,

@@ -55,7 +55,7 @@ impl Reservation {
     }
 
     fn is_for(&self, job: &Job) -> bool {
-        job.reservation.as_ref() == Some(&self.name)
+        job.reservation.as_ref() == Some(&self.name) && self.users.contains(&job.user)
     }
 
     /// Whether `job`, holding `parts` over `term`, would be in its way.
@@ -104,15 +104,14 @@ impl Calendar {
         here.flat_map(|reservation| [reservation.term.start, reservation.term.end])
     }
 
-    /// Leaves of a node's `room` only what `job` may have over `term`.
-    pub fn trim(&self, room: &mut Room, node: NodeId, job: &Job, term: Term) {
+    /// Leaves of a node's `room` only what `job`, or one with no reservation, may have over `term`.
+    pub fn trim(&self, room: &mut Room, node: NodeId, job: Option<&Job>, term: Term) {
         for reservation in &self.reservations {
+            let is_own = job.is_some_and(|job| reservation.is_for(job));
             match reservation.on(node) {
-                _ if reservation.is_for(job) && term.start < reservation.term.start => room.close(),
-                Some(place) if reservation.term.overlaps(term) => {
-                    place.trim(room, reservation.is_for(job))
-                }
-                None if reservation.is_for(job) && reservation.term.overlaps(term) => room.close(),
+                _ if is_own && term.start < reservation.term.start => room.close(),
+                Some(place) if reservation.term.overlaps(term) => place.trim(room, is_own),
+                None if is_own && reservation.term.overlaps(term) => room.close(),
                 _ => {}
             }
         }
@@ -120,9 +119,7 @@ impl Calendar {
 
     pub fn admit(&self, ledger: &Ledger, job: &Job) -> Result<(), Refusal> {
         let Some(name) = job.reservation.clone() else { return Ok(()) };
-        let Some(reservation) =
-            self.of(job).filter(|reservation| reservation.users.contains(&job.user))
-        else {
+        let Some(reservation) = self.of(job) else {
             let own = self
                 .reservations
                 .iter()
@@ -164,12 +161,11 @@ impl Planner {
         self.catch_up();
         self.refusal(request).map_or(Ok(()), |refusal| Err(ReserveError::Impossible(refusal)))?;
         let ask = Ask { shape: &request.shape, user: UserId(0) };
-        let outsider = Job::new(JobId(0), ask.user, request.clone(), term.start);
         let places_at = |time: Time| {
             let part_on = |node: &NodeBook| {
                 let future = emptied(node, time);
                 let mut room = future.room().clone();
-                self.calendar.trim(&mut room, node.id(), &outsider, term);
+                self.calendar.trim(&mut room, node.id(), None, term);
                 ask.place(&future, &room)
             };
             let parts: Vec<Part> = self.ledger.nodes().iter().filter_map(part_on).collect();

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::roster::whole_cards;
 use super::vacate::vacate;
 use super::{Job, Planner};
 use crate::allocation::Part;
 use crate::ids::{JobId, NodeId};
 use crate::ledger::{NodeBook, Term};
-use crate::request::DeviceKind;
 use crate::room::Room;
 use crate::units::Time;
 
@@ -47,9 +47,11 @@ impl Place {
 impl Planner {
     /// `earlier` is the job's claim from the last pass. Only a node that has been freed since can
     /// beat it, which saves a search of the whole cluster.
-    pub(super) fn find_claim(&self, job: &Job, earlier: Option<&Claim>) -> Option<Claim> {
+    pub(super) fn find_claim(&mut self, job: &Job, earlier: Option<&Claim>) -> Option<Claim> {
+        let suitable = self.verdict(&job.request).ok()?;
         let kept = earlier.and_then(|earlier| {
             let others = self.lately_freed.iter().filter(|node| !earlier.places.contains_key(node));
+            let others = others.filter(|node| suitable.binary_search(node).is_ok());
             let claim = self.soonest_among(
                 job,
                 earlier.places.keys().chain(others).copied(),
@@ -57,7 +59,7 @@ impl Planner {
             )?;
             (claim.term.start <= earlier.term.start.max(self.now)).then_some(claim)
         });
-        kept.or_else(|| self.soonest_among(job, self.ledger.nodes().iter().map(NodeBook::id), 0))
+        kept.or_else(|| self.soonest_among(job, suitable.iter().copied(), 0))
     }
 
     /// The first `favoured` of `nodes` win ties.
@@ -68,8 +70,12 @@ impl Planner {
         favoured: usize,
     ) -> Option<Claim> {
         let bound = |(at, id): (usize, NodeId)| {
-            let node = self.ledger.node(id);
-            Some((at >= favoured, self.not_before(node, job)?, node.tenants().len(), id))
+            Some((
+                at >= favoured,
+                self.not_before(id, job)?,
+                self.rosters[id.0].occupants.len(),
+                id,
+            ))
         };
         let mut prospects: Vec<_> = nodes.enumerate().filter_map(bound).collect();
         prospects.sort_unstable();
@@ -125,31 +131,14 @@ impl Planner {
     }
 
     /// A quick lower bound on the node's opening; `None` if it will never have one.
-    fn not_before(&self, node: &NodeBook, job: &Job) -> Option<Time> {
-        let shape = &job.request.shape;
-        let is_whole = shape.kind == DeviceKind::Whole && shape.devices > 0;
-        if node.spec().cpus < shape.cpus || (is_whole && node.gpus().len() < shape.devices) {
-            return None;
-        }
-        if shape.devices > 0 && !node.spec().gpus.iter().any(|card| shape.accepts(card)) {
-            return None;
-        }
-        if job.ask().fits(node.spec(), node.room()) {
+    fn not_before(&self, node: NodeId, job: &Job) -> Option<Time> {
+        let (roster, cards) = (&self.rosters[node.0], whole_cards(&job.request.shape));
+        let node = self.ledger.node(node);
+        if roster.idle >= cards && job.ask().fits(node.spec(), node.room()) {
             return Some(self.now);
         }
-        let first_end = node.tenants().values().map(|tenant| tenant.term.end).min()?;
-        if !is_whole || shape.devices == 1 && node.tenants().len() == 1 {
-            return Some(first_end);
-        }
-        let mut free_at = vec![first_end; node.gpus().len()];
-        for tenant in node.tenants().values() {
-            tenant
-                .part
-                .devices
-                .iter()
-                .for_each(|device| free_at[device.gpu] = free_at[device.gpu].max(tenant.term.end));
-        }
-        Some(*free_at.select_nth_unstable(shape.devices - 1).1)
+        let cards_clear = cards.checked_sub(1).and_then(|last| roster.clear_at.get(last).copied());
+        Some(roster.first_end?.max(cards_clear.unwrap_or(self.now)))
     }
 
     fn opening(&self, node: &NodeBook, job: &Job, not_before: Time) -> Option<Opening> {
@@ -163,8 +152,10 @@ impl Planner {
             .chain(rivals)
             .chain(self.calendar.edges(node.id()))
             .filter(|&time| time > not_before);
+        let earliest = self.not_before(node.id(), job)?;
+        let times = changes.chain([not_before]).filter(|&time| time >= earliest);
         let mut future = node.clone();
-        for time in changes.chain([not_before]).collect::<BTreeSet<Time>>() {
+        for time in times.collect::<BTreeSet<Time>>() {
             future.release_ended(time.min(Time::LAST));
             let fits = |future: &NodeBook| {
                 job.ask().fits(future.spec(), future.room())
@@ -189,7 +180,7 @@ impl Planner {
     /// of jobs ahead of it.
     pub(super) fn unpromised(&self, future: &NodeBook, job: &Job, start: Time) -> Room {
         let (mut room, term) = (future.room().clone(), job.term_from(start));
-        self.calendar.trim(&mut room, future.id(), job, term);
+        self.calendar.trim(&mut room, future.id(), Some(job), term);
         let rivals = self.claims.iter().filter(|claim| claim.term.overlaps(term));
         rivals
             .filter_map(|claim| claim.places.get(&future.id()))

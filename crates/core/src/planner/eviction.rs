@@ -5,17 +5,21 @@ use std::time::Duration;
 use super::accounts::{Charge, Gauge, Limit};
 use super::backlog::Waiting;
 use super::claim::{Claim, Place};
-use super::victims::{Clearance, Grounds};
+use super::clearance::Clearance;
+use super::roster::Occupant;
+use super::victims::{Grounds, Hunt};
 use super::{Eviction, EvictionCause, Job, Plan, Planner};
 use crate::allocation::{Allocation, Part};
 use crate::ids::{JobId, NodeId};
 use crate::ledger::{NodeBook, Term};
+use crate::place::cores;
 
 /// Nobody is moved to save a job less waiting than this.
 const WORTH_A_MOVE: Duration = Duration::from_secs(600);
 /// With more jobs running than this, a search that found nothing is not repeated at every pass.
 const FEW_JOBS: usize = 256;
 const SEARCH_PAUSE: Duration = Duration::from_secs(5);
+const MOVE_PAUSE: Duration = Duration::from_secs(60);
 
 /// A job whose victims are leaving. It has its place, and takes no other.
 #[derive(Debug, Clone)]
@@ -48,14 +52,21 @@ impl Planner {
                     .gauges(charge.queue, charge.user, charge.gpus)
                     .any(|gauge| gauge.is_exceeded(0));
                 if is_allowed {
-                    self.start(pinned.job, pinned.charge, pinned.allocation, plan);
+                    // Other jobs may have started since, on the cores that it was to have.
+                    let with_cores = |part: Part| Part {
+                        cores: cores::choose(self.ledger.node(part.node), &part.devices, part.cpus),
+                        ..part
+                    };
+                    let allocation = pinned.allocation.into_iter().map(with_cores).collect();
+                    self.start(pinned.job, pinned.charge, allocation, plan);
                     continue;
                 }
                 self.accounts.charge(charge, self.now);
             }
-            let mut tenants =
+            let tenants =
                 allocation.iter().flat_map(|part| self.ledger.node(part.node).tenants().keys());
-            if !is_reserved && tenants.any(|id| self.running[id].is_evicted) {
+            let is_leaving = |id| self.running.get(id).is_some_and(|running| running.is_evicted);
+            if !is_reserved && tenants.chain(&pinned.victims).any(is_leaving) {
                 self.pinned.push(pinned);
             } else {
                 self.accounts.discharge(charge, false, self.now);
@@ -114,7 +125,13 @@ impl Planner {
         else {
             return;
         };
-        if self.claims[at].term.start > self.now + WORTH_A_MOVE {
+        // The jobs that have started since it made its claim may have used up its limits.
+        let is_allowed = |Waiting { job, charge, .. }: &Waiting| {
+            !self.is_throttled(job) && self.exceeded(job, charge).is_none()
+        };
+        if self.claims[at].term.start > self.now + WORTH_A_MOVE
+            && self.backlog.get(self.claims[at].job).is_some_and(is_allowed)
+        {
             let behind = self.claims.split_off(at);
             let has_moved = self.evict_for(behind[0].job, Grounds::Move, plan);
             self.claims.extend(behind.into_iter().skip(usize::from(has_moved)));
@@ -132,54 +149,79 @@ impl Planner {
             self.wake_at(again);
             return false;
         }
-        let prices = self.prices(&waiting, grounds);
-        let Some(Clearance { allocation, victims }) =
-            self.cheapest_clearance(&waiting, grounds, &prices)
-        else {
+        self.catch_up();
+        let hunt = self.hunt(&waiting, grounds);
+        let Some(clearance) = self.cheapest_clearance(&hunt) else {
             if self.running.len() > FEW_JOBS {
-                self.fruitless_searches.insert((id, grounds), self.now + SEARCH_PAUSE);
+                let pause = if grounds == Grounds::Move { MOVE_PAUSE } else { SEARCH_PAUSE };
+                self.fruitless_searches.insert((id, grounds), self.now + pause);
             }
             return false;
         };
-        let cause = |victim: &JobId| {
-            Some((*victim, self.cause(&waiting, &self.running[victim], grounds, &[])?))
-        };
-        for (victim, cause) in victims.iter().filter_map(cause).collect::<Vec<_>>() {
-            self.evict(victim, cause, plan);
-        }
-        let Waiting { job, charge, .. } = waiting;
-        self.backlog.remove(id, self.now);
-        self.accounts.charge(&charge, self.now);
-        self.claims.push(self.claim_of(&job, &allocation));
-        self.pinned.push(Pinned { job, charge, allocation, victims });
+        self.pin(&hunt, clearance, plan);
         true
     }
 
-    /// A parent's limit may be full of what a sibling has borrowed, though GPUs stand idle.
-    pub(super) fn reclaim_limit(&mut self, waiting: &Waiting, gauge: Gauge, plan: &mut Plan) {
-        let Limit::Gpus(queue) = gauge.limit else { return };
-        if queue == waiting.charge.queue || !self.accounts.is_owed(waiting.charge.queue) {
-            return;
+    fn pin(&mut self, hunt: &Hunt<'_>, clearance: Clearance, plan: &mut Plan) {
+        let Clearance { allocation, victims } = clearance;
+        let cause = |victim: &Occupant| Some((victim.job, self.cause(hunt, victim, &[])?));
+        for (victim, cause) in victims.iter().filter_map(cause).collect::<Vec<_>>() {
+            self.evict(victim, cause, plan);
         }
-        let mut prices: Vec<(JobId, f64)> =
-            self.prices(waiting, Grounds::Right).into_iter().collect();
-        prices.sort_by(|a, b| a.1.total_cmp(&b.1));
-        let is_enough =
-            |taken: &[Charge]| self.accounts.staying(queue, taken).0 + gauge.wanted <= gauge.most;
-        let (mut taken, mut victims) = (Vec::new(), Vec::new());
-        for victim in prices.iter().map(|(id, _)| &self.running[id]) {
-            let is_inside = self.accounts.lineage(victim.charge.queue).any(|above| above == queue);
-            let cause = self.cause(waiting, victim, Grounds::Right, &taken);
-            if let (true, false, Some(cause @ EvictionCause::Reclaim(_))) =
-                (is_inside, is_enough(&taken), cause)
+        let Waiting { job, charge, .. } = hunt.waiting.clone();
+        self.backlog.remove(job.id, self.now);
+        self.accounts.charge(&charge, self.now);
+        self.claims.push(self.claim_of(&job, &allocation));
+        let victims = victims.iter().map(|victim| victim.job).collect();
+        self.pinned.push(Pinned { job, charge, allocation, victims });
+    }
+
+    /// A parent's limit may be full of what a sibling has borrowed, though GPUs stand idle.
+    /// Nobody is evicted unless the job is then sure of a place.
+    pub(super) fn reclaim_limit(
+        &mut self,
+        waiting: &Waiting,
+        gauge: Gauge,
+        plan: &mut Plan,
+    ) -> bool {
+        let (Limit::Gpus(queue), charge) = (gauge.limit, &waiting.charge) else { return false };
+        if queue == charge.queue || self.accounts.owed(charge.queue) < charge.gpus {
+            return false;
+        }
+        self.catch_up();
+        let hunt = self.hunt(waiting, Grounds::Right);
+        let free = self
+            .place(&waiting.job)
+            .map(|allocation| Clearance { allocation, victims: Vec::new() });
+        let Some(mut clearance) = free.or_else(|| self.cheapest_clearance(&hunt)) else {
+            return false;
+        };
+        let everyone = self.ledger.nodes().iter().flat_map(|node| self.prey(&hunt, node.id()));
+        let mut inside: Vec<&Occupant> = everyone
+            .filter(|it| self.accounts.lineage(it.charge.queue).any(|above| above == queue))
+            .collect();
+        inside.sort_by(|a, b| hunt.price(a).total_cmp(&hunt.price(b)));
+        let mut taken: Vec<Charge> = clearance.victims.iter().map(|it| it.charge).collect();
+        let is_enough = |taken: &[Charge]| {
+            self.accounts.gauges(charge.queue, charge.user, charge.gpus).all(|it| match it.limit {
+                Limit::Gpus(queue) => self.accounts.staying(queue, taken).0 + it.wanted <= it.most,
+                _ => !it.is_exceeded(0),
+            })
+        };
+        for victim in inside {
+            if !is_enough(&taken)
+                && clearance.victims.iter().all(|it| it.job != victim.job)
+                && matches!(self.cause(&hunt, victim, &taken), Some(EvictionCause::Reclaim(_)))
             {
                 taken.push(victim.charge);
-                victims.push((victim.job.id, cause));
+                clearance.victims.push(*victim);
             }
         }
-        if is_enough(&taken) {
-            victims.into_iter().for_each(|(victim, cause)| self.evict(victim, cause, plan));
+        let is_worth_it = is_enough(&taken) && !taken.is_empty();
+        if is_worth_it {
+            self.pin(&hunt, clearance, plan);
         }
+        is_worth_it
     }
 
     fn evict(&mut self, id: JobId, cause: EvictionCause, plan: &mut Plan) {

@@ -76,7 +76,7 @@ impl Planner {
         }
         let is_unreserved = |node: &&NodeBook| {
             let mut room = node.room().clone();
-            self.calendar.trim(&mut room, node.id(), job, term);
+            self.calendar.trim(&mut room, node.id(), Some(job), term);
             job.ask().fits(node.spec(), &room)
         };
         let unreserved: Vec<NodeId> = free.filter(is_unreserved).map(NodeBook::id).collect();

@@ -1,14 +1,17 @@
 //! Where a job can start now, given what is being kept for others.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
+use super::roster::whole_cards;
 use super::{Job, Planner};
 use crate::allocation::{Allocation, Part};
 use crate::ids::NodeId;
-use crate::ledger::NodeBook;
+use crate::ledger::{NodeBook, Term};
 use crate::packing::Narrowed;
 use crate::room::Room;
 use crate::topology::Spread;
+use crate::units::Time;
 
 impl Planner {
     /// The nodes on which something is claimed or reserved.
@@ -19,24 +22,36 @@ impl Planner {
             .chain(self.calendar.nodes())
     }
 
+    pub(super) fn nodes_with_idle_cards(&self, least: usize) -> impl Iterator<Item = NodeId> {
+        self.by_idle_cards.range((least, NodeId(0))..).map(|&(_, node)| node)
+    }
+
     /// What `job` may have of a node if it starts now.
-    pub(super) fn room_for(&self, node: &NodeBook, job: &Job) -> Room {
-        let (mut room, term) = (node.room().clone(), job.term_from(self.now));
-        self.calendar.trim(&mut room, node.id(), job, term);
-        let outlasted = self
-            .claims
-            .iter()
-            .filter(|claim| term.end > claim.lent_until && !self.is_shielded(job, claim.job));
+    fn room_for(&self, node: &NodeBook, job: &Job) -> Room {
+        self.room_until(node.id(), Some(job), job.term_from(self.now).end)
+    }
+
+    /// What `job`, or one with no reservation, may have of a node from now to `end`.
+    pub(super) fn room_until(&self, node: NodeId, job: Option<&Job>, end: Time) -> Room {
+        let mut room = self.ledger.node(node).room().clone();
+        self.calendar.trim(&mut room, node, job, Term { start: self.now, end });
+        let is_shielded = |rival| job.is_some_and(|job| self.is_shielded(job, rival));
+        let outlasted =
+            self.claims.iter().filter(|claim| end > claim.lent_until && !is_shielded(claim.job));
         outlasted
-            .filter_map(|claim| claim.places.get(&node.id()))
+            .filter_map(|claim| claim.places.get(&node))
             .for_each(|place| room.narrow_to(&place.spare));
         room
     }
 
-    pub(super) fn fits_on(&self, node: NodeId, job: &Job) -> bool {
-        let node = self.ledger.node(node);
-        job.ask().fits(node.spec(), node.room())
-            && job.ask().fits(node.spec(), &self.room_for(node, job))
+    /// After `job` has failed: the longest job like it that would be gone before some kept place
+    /// is needed, and so has more room to choose from.
+    pub(super) fn longest_loan_shorter_than(&self, job: &Job) -> Option<Duration> {
+        let reserved = self.reservations().iter().map(|reservation| reservation.term.start);
+        let deadlines = self.claims.iter().map(|claim| claim.lent_until).chain(reserved);
+        let end = job.term_from(self.now).end;
+        let latest = deadlines.filter(|&deadline| self.now < deadline && deadline < end).max();
+        latest.map(|deadline| deadline.since(self.now))
     }
 
     pub(super) fn narrowed_for(&self, job: &Job) -> Narrowed {
@@ -63,11 +78,11 @@ impl Planner {
         let room = |node: NodeId| narrowed.get(&node).unwrap_or(self.ledger.node(node).room());
         let mut free: Vec<NodeId> = match self.calendar.of(job) {
             Some(reservation) => reservation.places.iter().map(|place| place.node).collect(),
-            None => self.ledger.nodes().iter().map(NodeBook::id).collect(),
+            None => self.nodes_with_idle_cards(whole_cards(&request.shape)).collect(),
         };
         free.retain(|&node| ask.fits(self.ledger.node(node).spec(), room(node)));
         free.sort_by_cached_key(|&node| {
-            (room(node).gpus.iter().filter(|gpu| gpu.whole).count(), room(node).cpus)
+            (room(node).gpus.iter().filter(|gpu| gpu.whole).count(), room(node).cpus, node)
         });
         let chosen = self.topology.gather(&free, request.nodes, &request.spread)?;
         chosen.into_iter().map(|node| ask.place(self.ledger.node(node), room(node))).collect()

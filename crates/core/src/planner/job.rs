@@ -1,5 +1,7 @@
 //! A job as the planner knows it, and what the planner decides.
 
+use std::time::Duration;
+
 use crate::allocation::Allocation;
 use crate::ids::{GpuId, JobId, UserId};
 use crate::ledger::Term;
@@ -7,6 +9,8 @@ use crate::place::Ask;
 use crate::policy::DEFAULT_QUEUE;
 use crate::request::Request;
 use crate::units::Time;
+
+const MOST_MOVES: u32 = 2;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Job {
@@ -81,6 +85,14 @@ impl Job {
 
     pub(super) fn ask(&self) -> Ask<'_> {
         Ask { shape: &self.request.shape, user: self.user }
+    }
+
+    pub(super) fn longest(&self) -> Duration {
+        self.request.time_limit.unwrap_or(Duration::MAX)
+    }
+
+    pub(super) fn is_movable(&self) -> bool {
+        self.restartable && self.moves < MOST_MOVES && self.request.nodes == 1
     }
 
     /// From `start` to when it would end at the latest.

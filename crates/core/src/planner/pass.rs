@@ -1,44 +1,48 @@
 //! One walk down the queue.
 //!
 //! Lanes wait in a heap under their first job's rank, and are opened into their cells only when
-//! they reach the top. By then most groups have usually failed, and their cells are never queued.
+//! they reach the top. By then most groups are known to be hopeless, and their cells are never queued.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, BinaryHeap};
+use std::collections::BinaryHeap;
 use std::time::Duration;
 
 use super::accounts::Gauge;
 use super::backlog::{CellId, GroupId, LaneId, Turn, Waiting};
 use super::claim::Claim;
+use super::rank::{Rank, Ranking};
+use super::vacancies::Vacancies;
 use super::victims::Grounds;
 use super::{Job, Plan, Planner};
 use crate::allocation::Allocation;
-use crate::ids::{GpuId, JobId, NodeId};
-use crate::inventory::MigMode;
+use crate::ids::{JobId, NodeId};
 use crate::policy::Order;
-use crate::request::DeviceKind;
 use crate::units::MilliGpus;
-
-/// Who goes first, field by field.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Rank {
-    has_its_guarantee: bool,
-    priority: Reverse<i32>,
-    /// The queue's place in line, then the user's recent use. `None` for a job that is overdue.
-    fair_share: Option<(usize, u64)>,
-    turn: Turn,
-}
 
 /// A lane that has yet to be opened has no cell.
 type Entry = Reverse<(Rank, LaneId, Option<CellId>)>;
+
+/// What this pass has learnt of a group.
+#[derive(Clone, Copy)]
+struct Hope {
+    /// The longest time limit with which a job of it might still start.
+    longest: Option<Duration>,
+    /// How often the room had changed when `longest` was last brought up to date.
+    as_of: usize,
+    /// Whether one of its jobs has looked for a place to claim.
+    has_searched: bool,
+}
 
 pub(super) struct Pass<'a> {
     planner: &'a mut Planner,
     plan: &'a mut Plan,
     earlier_claims: Vec<Claim>,
-    queue_ranks: Vec<usize>,
-    /// A group that was stuck can fit only with the help of one of these nodes.
-    suspects: BTreeSet<NodeId>,
+    ranking: Ranking,
+    vacancies: Vacancies,
+    /// The nodes of which `vacancies` has yet to hear.
+    unsurveyed: Vec<NodeId>,
+    changes: usize,
+    hopes: Vec<Hope>,
     claims_left: usize,
     /// Some jobs can claim nothing, as when their nodes are drained, and each search costs.
     searches_left: usize,
@@ -48,9 +52,13 @@ pub(super) struct Pass<'a> {
 impl<'a> Pass<'a> {
     pub fn new(planner: &'a mut Planner, plan: &'a mut Plan, earlier_claims: Vec<Claim>) -> Self {
         let claims_left = planner.policy.order.claims();
+        let unknown = Hope { longest: Some(Duration::MAX), as_of: 0, has_searched: false };
         Self {
-            queue_ranks: planner.accounts.queue_ranks(planner.now),
-            suspects: planner.lately_freed.iter().copied().chain(planner.kept_nodes()).collect(),
+            ranking: Ranking::new(planner),
+            vacancies: Vacancies::default(),
+            unsurveyed: planner.lately_freed.iter().copied().chain(planner.kept_nodes()).collect(),
+            changes: 1,
+            hopes: vec![unknown; planner.backlog.group_id_limit()],
             planner,
             plan,
             earlier_claims,
@@ -62,20 +70,19 @@ impl<'a> Pass<'a> {
 
     pub fn run(mut self) {
         let lanes = self.planner.backlog.lanes().iter();
-        self.heap = lanes
-            .filter_map(|(&id, lane)| Some(Reverse((self.rank(id, lane.first()?), id, None))))
-            .collect();
+        let entry = |(&id, lane)| Reverse((self.ranking.of_lane(self.planner, id, lane), id, None));
+        self.heap = lanes.map(entry).collect();
         while let Some(Reverse((rank, lane, cell))) = self.heap.pop() {
             let Some(cell) = cell else {
                 self.open(lane);
                 continue;
             };
             // A start costs its user standing, so an entry may have lost its place since it was made.
-            let current = self.rank(lane, rank.turn);
+            let current = self.ranking.of_job(self.planner, lane, cell, rank.turn);
             if current > rank {
                 self.heap.push(Reverse((current, lane, Some(cell))));
             } else if self.consider(rank.turn.job, cell.group) {
-                self.heap.extend(self.entry(lane, cell, Some(rank.turn)));
+                self.queue_next(lane, cell, Some(rank.turn));
             }
             if self.planner.policy.order == Order::Fifo && self.claims_left == 0 {
                 return;
@@ -83,67 +90,71 @@ impl<'a> Pass<'a> {
         }
     }
 
-    fn rank(&self, lane: LaneId, turn: Turn) -> Rank {
-        let planner = &self.planner;
-        let standing = || {
-            let own = planner.backlog.lanes().get(&lane).filter(|own| own.first() == Some(turn));
-            let is_overdue = own.is_some_and(|own| {
-                own.led_since.max(turn.since) + planner.policy.patience() <= planner.now
-            });
-            (!is_overdue).then(|| {
-                (
-                    self.queue_ranks[lane.queue.0],
-                    planner.accounts.user_standing(lane.user, planner.now),
-                )
-            })
-        };
-        Rank {
-            has_its_guarantee: !planner.accounts.is_owed(lane.queue),
-            priority: Reverse(lane.priority),
-            fair_share: if planner.policy.order == Order::Fair { standing() } else { None },
-            turn,
-        }
-    }
-
     fn open(&mut self, id: LaneId) {
-        let backlog = &self.planner.backlog;
-        let mut gauges = self.planner.accounts.gauges(id.queue, id.user, MilliGpus(1));
-        let is_full =
-            !self.planner.accounts.is_owed(id.queue) && gauges.any(|gauge| gauge.is_exceeded(0));
-        let mut entries = std::mem::take(&mut self.heap);
-        for (&cell_id, cell) in &backlog.lanes()[&id].cells {
-            if is_full && backlog.group(cell_id.group).gpus > MilliGpus::ZERO {
-                continue;
-            }
-            let turn = self
-                .longest_worth_trying(cell_id.group)
-                .and_then(|longest| cell.next(None, longest));
-            entries.extend(turn.map(|turn| Reverse((self.rank(id, turn), id, Some(cell_id)))));
+        let cells = self.planner.backlog.lanes()[&id].cells.iter();
+        let hopeful = cells.filter(|(id, cell)| {
+            self.hopes[id.group.0].longest.is_some_and(|longest| cell.shortest <= longest)
+        });
+        let mut cells: Vec<CellId> = hopeful.map(|(&id, _)| id).collect();
+        let Planner { accounts, backlog, .. } = &*self.planner;
+        if !cells.is_empty()
+            && !accounts.is_owed(id.queue)
+            && accounts.gauges(id.queue, id.user, MilliGpus(1)).any(|gauge| gauge.is_exceeded(0))
+        {
+            cells.retain(|cell| backlog.group(cell.group).gpus == MilliGpus::ZERO);
         }
-        self.heap = entries;
+        cells.into_iter().for_each(|cell| self.queue_next(id, cell, None));
     }
 
-    fn entry(&self, lane: LaneId, id: CellId, after: Option<Turn>) -> Option<Entry> {
-        let cell = self.planner.backlog.lanes().get(&lane)?.cells.get(&id)?;
-        let turn = cell.next(after, self.longest_worth_trying(id.group)?)?;
-        Some(Reverse((self.rank(lane, turn), lane, Some(id))))
+    fn queue_next(&mut self, lane: LaneId, id: CellId, after: Option<Turn>) {
+        let turn = self.longest_worth_trying(id.group).and_then(|longest| {
+            self.planner.backlog.lanes().get(&lane)?.cells.get(&id)?.next(after, longest)
+        });
+        let rank = turn.map(|turn| self.ranking.of_job(self.planner, lane, id, turn));
+        self.heap.extend(rank.map(|rank| Reverse((rank, lane, Some(id)))));
     }
 
-    /// The longest time limit with which a job of the group might still start in this pass.
-    fn longest_worth_trying(&self, id: GroupId) -> Option<Duration> {
-        let group = self.planner.backlog.group(id);
-        match group.hope {
-            _ if group.refusal.is_some() => None,
-            (pass, longest) if pass == self.planner.pass => longest,
-            _ => Some(Duration::MAX),
+    fn may_claim(&self, id: GroupId) -> bool {
+        self.claims_left > 0 && self.searches_left > 0 && !self.hopes[id.0].has_searched
+    }
+
+    /// The longest time limit with which a job of the group might still start or claim a place.
+    fn longest_worth_trying(&mut self, id: GroupId) -> Option<Duration> {
+        if self.planner.backlog.group(id).refusal.is_some() {
+            self.hopes[id.0].longest = None;
+        } else if !self.may_claim(id) && self.hopes[id.0].as_of < self.changes {
+            let longest = self.hopes[id.0].longest.and_then(|_| self.longest_with_room(id));
+            let hope = &mut self.hopes[id.0];
+            (hope.longest, hope.as_of) = (hope.longest.min(longest), self.changes);
         }
+        self.hopes[id.0].longest
+    }
+
+    /// No bound, unless the group is stuck: known to need one of the vacancies.
+    fn longest_with_room(&mut self, id: GroupId) -> Option<Duration> {
+        let (pass, group) = (self.planner.pass, self.planner.backlog.group_mut(id));
+        if group.stuck_in + 1 < pass || group.wish.reservation.is_some() {
+            return Some(Duration::MAX);
+        }
+        if !self.unsurveyed.is_empty() {
+            self.unsurveyed.sort_unstable();
+            self.unsurveyed.dedup();
+            self.planner.catch_up();
+            self.vacancies.survey(self.planner, &std::mem::take(&mut self.unsurveyed));
+        }
+        let wish = &self.planner.backlog.group(id).wish;
+        let longest = self.vacancies.longest(self.planner, wish.ask(), wish.request.nodes);
+        // Room that is there for any job, but goes unused, must be looked for again.
+        self.planner.backlog.group_mut(id).stuck_in =
+            if longest == Some(Duration::MAX) { pass - 1 } else { pass };
+        longest
     }
 
     /// Starts a job, or keeps for it what it waits for. False if the rest of its cell must wait too.
     fn consider(&mut self, id: JobId, group: GroupId) -> bool {
         let Some(longest) = self.longest_worth_trying(group) else { return false };
         let Some(waiting) = self.planner.backlog.get(id) else { return true };
-        if waiting.job.request.time_limit.unwrap_or(Duration::MAX) > longest {
+        if waiting.job.longest() > longest {
             return true;
         }
         if self.planner.is_throttled(&waiting.job)
@@ -158,106 +169,80 @@ impl<'a> Pass<'a> {
         }
         match self.try_to_place(&waiting.job, group) {
             Some(allocation) => {
+                self.note_change(allocation.iter().map(|part| part.node));
                 self.planner.backlog.remove(id, self.planner.now);
                 self.planner.start(waiting.job, waiting.charge, allocation, self.plan);
-                if self.planner.policy.order == Order::Fair && self.queue_ranks.len() > 1 {
-                    self.queue_ranks = self.planner.accounts.queue_ranks(self.planner.now);
-                }
+                self.ranking = Ranking::new(self.planner);
             }
             None => self.wait_for_room(&waiting, group),
         }
         true
     }
 
+    fn note_change(&mut self, nodes: impl Iterator<Item = NodeId>) {
+        self.unsurveyed.extend(nodes);
+        self.changes += 1;
+    }
+
+    fn note_claims_after(&mut self, count: usize) {
+        let claims = self.planner.claims[count..].iter();
+        let nodes: Vec<NodeId> = claims.flat_map(|claim| claim.places.keys().copied()).collect();
+        if !nodes.is_empty() {
+            self.note_change(nodes.into_iter());
+        }
+    }
+
     fn try_to_place(&mut self, job: &Job, id: GroupId) -> Option<Allocation> {
-        let pass = self.planner.pass;
-        let was_stuck = self.planner.backlog.group(id).stuck_in + 1 >= pass;
-        let has_chance =
-            !was_stuck || self.suspects.iter().any(|&node| self.planner.fits_on(node, job));
-        let allocation = if has_chance { self.planner.place(job) } else { None };
-        // One node's worth of room says nothing of the next; a gang's success may.
-        let is_stuck = allocation.is_none() || (was_stuck && job.request.nodes == 1);
-        self.planner.backlog.group_mut(id).stuck_in = if is_stuck { pass } else { 0 };
+        let allocation = self.planner.place(job);
+        let (pass, group) = (self.planner.pass, self.planner.backlog.group_mut(id));
+        if allocation.is_none() {
+            group.stuck_in = pass;
+        } else if job.request.nodes > 1 {
+            // One node's worth of room says nothing of the next; a gang's success may.
+            group.stuck_in = 0;
+        }
         allocation
     }
 
     /// Jobs behind it must not use up the limit, or it could wait for ever.
     fn wait_for_limit(&mut self, waiting: &Waiting, gauge: Gauge) {
-        if gauge.is_exceeded(0) {
-            self.planner.reclaim_limit(waiting, gauge, self.plan);
+        let claims = self.planner.claims.len();
+        if gauge.is_exceeded(0) && !self.planner.reclaim_limit(waiting, gauge, self.plan) {
             self.planner.promises.make(waiting.job.id, gauge, self.planner.now);
         }
+        self.note_claims_after(claims);
     }
 
     fn wait_for_room(&mut self, waiting: &Waiting, id: GroupId) {
-        let (job, pass) = (&waiting.job, self.planner.pass);
-        if self.claims_left > 0
-            && self.searches_left > 0
-            && self.planner.backlog.group(id).claimed_in != pass
-        {
+        let job = &waiting.job;
+        if self.may_claim(id) {
             self.searches_left -= 1;
-            self.planner.backlog.group_mut(id).claimed_in = pass;
             self.claim(waiting);
+            // If it has evicted others, then so may the next of its group.
+            if self.planner.backlog.get(job.id).is_none() {
+                return;
+            }
+            self.hopes[id.0].has_searched = true;
         }
-        let hope = self.longest_that_could_borrow(job);
-        self.planner.backlog.group_mut(id).hope = (pass, hope);
-        if self.plan.mig_probes.is_empty() {
-            self.plan.mig_probes.extend(self.undescribed_card(job));
-        }
+        let shorter = self.planner.longest_loan_shorter_than(job);
+        self.hopes[id.0].longest = self.hopes[id.0].longest.min(shorter);
     }
 
     fn claim(&mut self, waiting: &Waiting) {
         let (planner, job) = (&mut *self.planner, &waiting.job);
-        let Some(claim) =
-            planner.find_claim(job, self.earlier_claims.iter().find(|claim| claim.job == job.id))
-        else {
-            return;
-        };
+        planner.catch_up();
+        let earlier = self.earlier_claims.iter().find(|claim| claim.job == job.id);
+        let Some(claim) = planner.find_claim(job, earlier) else { return };
+        let claims = planner.claims.len();
         let is_worth_evicting = claim.term.start > planner.now + planner.policy.grace;
         if !(is_worth_evicting && planner.evict_for(job.id, Grounds::Right, self.plan)) {
-            for gauge in
-                planner.accounts.gauges(waiting.charge.queue, job.user, waiting.charge.gpus)
-            {
+            let charge = &waiting.charge;
+            for gauge in planner.accounts.gauges(charge.queue, charge.user, charge.gpus) {
                 planner.promises.make(job.id, gauge, claim.lent_until);
             }
             planner.claims.push(claim);
         }
         self.claims_left -= 1;
-        self.suspects.extend(self.planner.kept_nodes());
-    }
-
-    /// After `job` has failed: the longest job like it that would be gone before some kept place
-    /// is needed, and so has more room to choose from.
-    fn longest_that_could_borrow(&self, job: &Job) -> Option<Duration> {
-        let planner = &self.planner;
-        let would_fit = |node: NodeId| {
-            job.ask().fits(planner.ledger.node(node).spec(), planner.ledger.node(node).room())
-        };
-        let claims =
-            planner.claims.iter().filter(|claim| claim.places.keys().copied().any(would_fit));
-        let reservations = planner
-            .reservations()
-            .iter()
-            .filter(|reservation| reservation.places.iter().any(|place| would_fit(place.node)));
-        let deadlines = claims
-            .map(|claim| claim.lent_until)
-            .chain(reservations.map(|reservation| reservation.term.start));
-        let end = job.term_from(planner.now).end;
-        deadlines
-            .filter(|&deadline| planner.now < deadline && deadline < end)
-            .max()
-            .map(|deadline| deadline.since(planner.now))
-    }
-
-    fn undescribed_card(&self, job: &Job) -> Option<GpuId> {
-        let shape = &job.request.shape;
-        if !matches!(shape.kind, DeviceKind::Mig(_)) {
-            return None;
-        }
-        self.planner.undescribed_cards.iter().copied().find(|&id| {
-            let (node, book) = (self.planner.ledger.node(id.node), self.planner.ledger.gpu(id));
-            (book.status().mig_mode == MigMode::Off && book.status().can_switch_mig())
-                && (node.room().gpus[id.index].whole && shape.accepts(&node.spec().gpus[id.index]))
-        })
+        self.note_claims_after(claims);
     }
 }

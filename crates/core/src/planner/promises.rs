@@ -4,7 +4,8 @@
 
 use std::collections::BTreeMap;
 
-use super::accounts::{Gauge, Limit};
+use super::accounts::{Charge, Gauge, Limit};
+use super::{Job, Planner};
 use crate::ids::JobId;
 use crate::units::Time;
 
@@ -38,5 +39,26 @@ impl Promises {
         let ahead =
             self.0.get(&limit).into_iter().flatten().take_while(move |promise| promise.job != job);
         ahead.filter(move |promise| end > promise.lent_until)
+    }
+}
+
+impl Planner {
+    pub(super) fn is_throttled(&self, job: &Job) -> bool {
+        job.throttle
+            .is_some_and(|throttle| self.accounts.running_in_array(throttle.array) >= throttle.most)
+    }
+
+    /// The first limit that `job` would pass, counting what is promised to the jobs ahead of it.
+    pub(super) fn exceeded(&self, job: &Job, charge: &Charge) -> Option<Gauge> {
+        let end = job.term_from(self.now).end;
+        let mut gauges = self.accounts.gauges(charge.queue, charge.user, charge.gpus);
+        gauges.find(|gauge| {
+            gauge.is_exceeded(
+                self.promises
+                    .ahead_of(job.id, end, gauge.limit)
+                    .map(|promise| promise.amount)
+                    .sum(),
+            )
+        })
     }
 }

@@ -4,25 +4,17 @@
 //! that a guarantee shields. A reclaim takes only from queues that are over their guarantee, which
 //! therefore cannot take it back. A job is moved only for a larger one, and only twice.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use super::accounts::Charge;
+use super::accounts::{Charge, QueueId};
 use super::backlog::Waiting;
-use super::vacate::vacate;
-use super::{EvictionCause, Job, Planner, Running};
-use crate::allocation::{Allocation, Part};
-use crate::ids::{JobId, NodeId};
-use crate::ledger::NodeBook;
-use crate::packing::Narrowed;
-use crate::units::MilliGpus;
+use super::roster::{Occupant, Roster, card_bit, whole_cards};
+use super::{EvictionCause, Planner};
+use crate::ids::NodeId;
+use crate::units::{MilliGpus, Time};
 
-const MOST_MOVES: u32 = 2;
 /// What a restart costs besides the work that is lost.
 const RESTART_SECONDS: f64 = 60.0;
 /// Outweighs any lost work, so that the lowest priority goes first.
 const PRIORITY_STEP: f64 = 1e12;
-/// How many of the cheapest places are tried, where the victims' guarantees or moves rule some out.
-const TRIES: usize = 4;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Grounds {
@@ -32,13 +24,34 @@ pub(super) enum Grounds {
     Move,
 }
 
-/// A cost for each job that may be evicted.
-type Prices = BTreeMap<JobId, f64>;
+/// One waiting job's view of the jobs that it might evict.
+pub(super) struct Hunt<'a> {
+    pub waiting: &'a Waiting,
+    pub grounds: Grounds,
+    /// By queue, before anything is taken.
+    holds: Vec<Hold>,
+    /// Whether the cluster has idle cards enough for the job, were they in the right places.
+    has_idle_cards: bool,
+    /// Those of the jobs that may be evicted, in order.
+    priorities: Vec<i32>,
+    now: Time,
+}
 
-#[derive(Default)]
-pub(super) struct Clearance {
-    pub allocation: Allocation,
-    pub victims: Vec<JobId>,
+/// How firmly a queue holds its GPUs against the waiting job.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Hold {
+    Guaranteed,
+    Borrowed,
+    /// Borrowed, and the waiting job is inside its own guarantee.
+    Due,
+}
+
+impl Hunt<'_> {
+    pub fn price(&self, victim: &Occupant) -> f64 {
+        let seconds = self.now.since(victim.start).as_secs_f64() + RESTART_SECONDS;
+        let lower = self.priorities.partition_point(|&priority| priority < victim.priority);
+        seconds * victim.charge.rate + PRIORITY_STEP * lower as f64
+    }
 }
 
 impl Planner {
@@ -54,180 +67,107 @@ impl Planner {
         }
     }
 
-    /// Why `victim` may be evicted for `waiting`, once the jobs charged with `taken` have been.
+    pub(super) fn hunt<'a>(&self, waiting: &'a Waiting, grounds: Grounds) -> Hunt<'a> {
+        let request = &waiting.job.request;
+        let idle: usize = self.nodes_with_idle_cards(1).map(|node| self.rosters[node.0].idle).sum();
+        let mut hunt = Hunt {
+            waiting,
+            grounds,
+            holds: self.accounts.queue_ids().map(|queue| self.hold(waiting, queue, &[])).collect(),
+            has_idle_cards: idle >= (whole_cards(&request.shape) * request.nodes).max(1),
+            priorities: Vec::new(),
+            now: self.now,
+        };
+        for occupant in self.rosters.iter().flat_map(|roster| &roster.occupants) {
+            if let Err(at) = hunt.priorities.binary_search(&occupant.priority)
+                && self.cause(&hunt, occupant, &[]).is_some()
+            {
+                hunt.priorities.insert(at, occupant.priority);
+            }
+        }
+        hunt
+    }
+
+    fn hold(&self, Waiting { charge, .. }: &Waiting, queue: QueueId, taken: &[Charge]) -> Hold {
+        if !self.accounts.is_borrowed(queue, charge.queue, taken) {
+            Hold::Guaranteed
+        } else if self.accounts.is_entitled(charge, queue) {
+            Hold::Due
+        } else {
+            Hold::Borrowed
+        }
+    }
+
+    /// Why `victim` may be evicted, once the jobs charged with `taken` have been.
     pub(super) fn cause(
         &self,
-        waiting: &Waiting,
-        victim: &Running,
-        grounds: Grounds,
+        hunt: &Hunt<'_>,
+        victim: &Occupant,
         taken: &[Charge],
     ) -> Option<EvictionCause> {
-        let (id, charge) = (waiting.job.id, &waiting.charge);
+        let Waiting { job, charge, lane, .. } = hunt.waiting;
+        let is_reserved = || self.calendar.of(&self.running[&victim.job].job).is_some();
         if victim.is_evicted
-            || victim.term.start >= self.now
-            || self.calendar.of(&victim.job).is_some()
+            || victim.pass == self.pass
+            || victim.names_reservation && is_reserved()
         {
             return None;
         }
-        if grounds == Grounds::Move {
-            let job = &victim.job;
-            let is_lesser =
-                victim.charge.gpus < charge.gpus && victim.priority <= waiting.lane.priority;
-            return (job.restartable
-                && job.moves < MOST_MOVES
-                && job.request.nodes == 1
-                && is_lesser)
-                .then_some(EvictionCause::Move(id));
+        if hunt.grounds == Grounds::Move {
+            let is_lesser = victim.charge.gpus < charge.gpus && victim.priority <= lane.priority;
+            let may_find_room = hunt.has_idle_cards || !victim.has_whole_cards;
+            return (victim.is_movable && is_lesser && may_find_room)
+                .then_some(EvictionCause::Move(job.id));
         }
-        if !self.accounts.is_borrowed(&victim.charge, charge.queue, taken) {
-            None
-        } else if victim.charge.gpus > MilliGpus::ZERO
-            && self.accounts.is_entitled(charge, victim.charge.queue)
-        {
-            Some(EvictionCause::Reclaim(id))
-        } else {
-            let is_outranked = victim.priority < waiting.lane.priority
-                && self.yielding.contains(&(victim.priority, victim.job.id));
-            is_outranked.then_some(EvictionCause::Priority(id))
-        }
-    }
-
-    pub(super) fn prices(&self, waiting: &Waiting, grounds: Grounds) -> Prices {
-        let victims: Vec<&Running> = self
-            .running
-            .values()
-            .filter(|victim| self.cause(waiting, victim, grounds, &[]).is_some())
-            .collect();
-        let priorities: Vec<i32> = victims
-            .iter()
-            .map(|victim| victim.priority)
-            .collect::<BTreeSet<_>>()
-            .into_iter()
-            .collect();
-        let price = |victim: &Running| {
-            let seconds = self.now.since(victim.term.start).as_secs_f64() + RESTART_SECONDS;
-            let lower_priorities =
-                priorities.partition_point(|&priority| priority < victim.priority);
-            seconds * victim.charge.rate() + PRIORITY_STEP * lower_priorities as f64
+        let queue = victim.charge.queue;
+        let hold = match taken {
+            [] => hunt.holds[queue.0],
+            _ => self.hold(hunt.waiting, queue, taken),
         };
-        victims.into_iter().map(|victim| (victim.job.id, price(victim))).collect()
-    }
-
-    pub(super) fn cheapest_clearance(
-        &mut self,
-        waiting: &Waiting,
-        grounds: Grounds,
-        prices: &Prices,
-    ) -> Option<Clearance> {
-        let job = &waiting.job;
-        let mut nodes: BTreeSet<NodeId> = prices
-            .keys()
-            .flat_map(|id| &self.running[id].allocation)
-            .map(|part| part.node)
-            .collect();
-        if job.request.nodes > 1 && !nodes.is_empty() {
-            nodes.extend(
-                self.ledger
-                    .nodes()
-                    .iter()
-                    .map(NodeBook::id)
-                    .filter(|&node| self.fits_on(node, job)),
-            );
-        }
-        let cost_of = |node: NodeId| {
-            let mut alone = Clearance::default();
-            self.clear(node, waiting, grounds, prices, &mut alone)?;
-            Some((alone.victims.iter().map(|victim| prices[victim]).sum::<f64>(), node))
-        };
-        let mut options: Vec<(f64, NodeId)> = nodes.into_iter().filter_map(cost_of).collect();
-        options.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let nodes: Vec<NodeId> = options.into_iter().map(|(_, node)| node).collect();
-
-        (0..TRIES.min(nodes.len())).find_map(|skipped| {
-            let (_, chosen) = self.topology.gather_from_fewest(
-                &nodes[skipped..],
-                job.request.nodes,
-                &job.request.spread,
-            )?;
-            let mut clearance = Clearance::default();
-            chosen
-                .into_iter()
-                .try_for_each(|node| self.clear(node, waiting, grounds, prices, &mut clearance))?;
-            let is_possible = grounds == Grounds::Right || self.can_all_move(job, &clearance);
-            (is_possible && !clearance.victims.is_empty()).then_some(clearance)
-        })
-    }
-
-    /// Adds one node's part, and the victims that it takes, to `clearance`.
-    fn clear(
-        &self,
-        node: NodeId,
-        waiting: &Waiting,
-        grounds: Grounds,
-        prices: &Prices,
-        clearance: &mut Clearance,
-    ) -> Option<()> {
-        let job = &waiting.job;
-        let mut future = self.without(node, &clearance.victims);
-        let mut candidates: Vec<(JobId, f64)> =
-            future.tenants().keys().filter_map(|&id| Some((id, *prices.get(&id)?))).collect();
-        candidates.sort_by(|a, b| a.1.total_cmp(&b.1));
-
-        // Each eviction brings a queue nearer its guarantee, which may then shield the next job.
-        let allowed = |ids: &mut dyn Iterator<Item = JobId>| {
-            let mut taken: Vec<Charge> =
-                clearance.victims.iter().map(|id| self.running[id].charge).collect();
-            let mut take = |id: &JobId| {
-                let is_allowed = self.cause(waiting, &self.running[id], grounds, &taken).is_some();
-                taken.extend(is_allowed.then_some(self.running[id].charge));
-                is_allowed
-            };
-            ids.filter(&mut take).collect::<Vec<JobId>>()
-        };
-        let fits = |future: &NodeBook| {
-            job.ask().fits(future.spec(), &self.unpromised(future, job, self.now))
-        };
-        let untouched = future.clone();
-        let mut victims = vacate(&mut future, job.ask(), &candidates, fits)?;
-        victims.sort_by_key(|id| self.running[id].charge.gpus);
-        if allowed(&mut victims.iter().copied()).len() < victims.len() {
-            let affordable = allowed(&mut candidates.iter().map(|&(id, _)| id));
-            candidates.retain(|(id, _)| affordable.contains(id));
-            future = untouched;
-            victims = vacate(&mut future, job.ask(), &candidates, fits)?;
-        }
-        clearance
-            .allocation
-            .push(job.ask().place(&future, &self.unpromised(&future, job, self.now))?);
-        clearance.victims.extend(victims);
-        Some(())
-    }
-
-    fn can_all_move(&mut self, job: &Job, clearance: &Clearance) -> bool {
-        self.catch_up();
-        let spare = |part: &Part| {
-            let mut spare =
-                self.unpromised(&self.without(part.node, &clearance.victims), job, self.now);
-            spare.exclude(part);
-            (part.node, spare)
-        };
-        let mut left: Narrowed = clearance.allocation.iter().map(spare).collect();
-        clearance.victims.iter().all(|id| {
-            let victim = self.running[id].job.clone();
-            let mut narrowed = self.narrowed_for(&victim);
-            for (&node, room) in &left {
-                narrowed
-                    .entry(node)
-                    .or_insert_with(|| self.ledger.node(node).room().clone())
-                    .narrow_to(room);
+        match hold {
+            Hold::Guaranteed => None,
+            Hold::Due if victim.charge.gpus > MilliGpus::ZERO => {
+                Some(EvictionCause::Reclaim(job.id))
             }
-            let Some(parts) = self.place_within(&victim, &narrowed) else { return false };
-            for part in parts {
-                left.entry(part.node)
-                    .or_insert_with(|| self.ledger.node(part.node).room().clone())
-                    .exclude(&part);
+            _ => (victim.yields && victim.priority < lane.priority)
+                .then_some(EvictionCause::Priority(job.id)),
+        }
+    }
+
+    /// The jobs on a node that may be evicted.
+    pub(super) fn prey(&self, hunt: &Hunt<'_>, node: NodeId) -> impl Iterator<Item = &Occupant> {
+        self.rosters[node.0].occupants.iter().filter(|it| self.cause(hunt, it, &[]).is_some())
+    }
+
+    /// Those of `nodes` that might be cleared, each with a lower bound on the cost.
+    pub(super) fn prospects(&self, hunt: &Hunt<'_>, nodes: &[NodeId]) -> Vec<(f64, NodeId)> {
+        if hunt.priorities.is_empty() {
+            return Vec::new();
+        }
+        let request = &hunt.waiting.job.request;
+        let (wanted, mut costs) = (whole_cards(&request.shape), Vec::new());
+        let bound = |&node: &NodeId| {
+            let cheapest = self.prey(hunt, node).map(|it| hunt.price(it)).reduce(f64::min);
+            // A gang may have some of its nodes for nothing, but not all.
+            let least = if request.nodes > 1 { 0.0 } else { cheapest? };
+            self.price_cards(hunt, &self.rosters[node.0], &mut costs);
+            let cards: f64 = costs.get(..wanted)?.iter().sum();
+            cards.is_finite().then_some((cards.max(least), node))
+        };
+        nodes.iter().filter_map(bound).collect()
+    }
+
+    /// What each card costs to clear, cheapest first, if a job's price is spread over its cards.
+    fn price_cards(&self, hunt: &Hunt<'_>, roster: &Roster, costs: &mut Vec<f64>) {
+        costs.clear();
+        costs.resize(roster.clear_at.len(), 0.0);
+        for occupant in roster.occupants.iter().filter(|it| !it.is_evicted) {
+            let price = self.cause(hunt, occupant, &[]).map(|_| hunt.price(occupant));
+            let each = price.unwrap_or(f64::INFINITY) / f64::from(occupant.cards.count_ones());
+            for (index, cost) in costs.iter_mut().enumerate() {
+                *cost += if occupant.cards & card_bit(index) == 0 { 0.0 } else { each };
             }
-            true
-        })
+        }
+        costs.sort_unstable_by(f64::total_cmp);
     }
 }

@@ -12,6 +12,7 @@ use berth_core::planner::{Job, Plan, Planner};
 use berth_core::policy::Policy;
 use berth_core::reason::Refusal;
 use berth_core::request::{DeviceKind, Request, Shape};
+use berth_core::topology::Segment;
 use berth_core::units::{Time, parse_duration};
 
 pub const ANN: UserId = UserId(1000);
@@ -42,6 +43,12 @@ pub fn request(flags: &str) -> Request {
             "--mem" => shape.memory = value.parse().unwrap(),
             "--nodes" => request.nodes = value.parse().unwrap(),
             "--time" => request.time_limit = Some(parse_duration(value).unwrap()),
+            "--within" => request.spread.within = Some(value.to_owned()),
+            "--prefer" => request.spread.prefer = Some(value.to_owned()),
+            "--segment" => {
+                request.spread.segment =
+                    Some(Segment { size: value.parse().unwrap(), level: None });
+            }
             flag => panic!("unknown flag {flag}"),
         }
     }
@@ -49,14 +56,18 @@ pub fn request(flags: &str) -> Request {
     request
 }
 
+pub fn ledger_of(nodes: impl IntoIterator<Item = (NodeSpec, Vec<GpuStatus>)>) -> Ledger {
+    let mut ledger = Ledger::default();
+    for (spec, statuses) in nodes {
+        ledger.add_node(spec, statuses);
+    }
+    ledger
+}
+
 impl Queue {
     pub fn new(nodes: impl IntoIterator<Item = (NodeSpec, Vec<GpuStatus>)>) -> Self {
-        let mut ledger = Ledger::default();
-        for (spec, statuses) in nodes {
-            ledger.add_node(spec, statuses);
-        }
         Self {
-            planner: Planner::new(ledger, Policy::default()),
+            planner: Planner::new(ledger_of(nodes), Policy::default()),
             last_id: 0,
             running: BTreeMap::new(),
         }
