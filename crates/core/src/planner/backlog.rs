@@ -10,11 +10,10 @@ use std::ops::Bound;
 use std::time::Duration;
 
 use super::accounts::{Charge, QueueId};
+use super::group::{Group, Wish};
 use super::{Job, Throttle};
 use crate::ids::{JobId, UserId};
-use crate::place::Ask;
 use crate::reason::Refusal;
-use crate::request::{DeviceKind, Request};
 use crate::units::{MilliGpus, Time};
 
 #[derive(Debug, Clone, Default)]
@@ -74,40 +73,11 @@ pub(super) struct Cell {
     /// With each job's time limit.
     turns: BTreeMap<Turn, Duration>,
     /// How many jobs have each time limit.
-    limits: BTreeMap<Duration, usize>,
+    pub limits: BTreeMap<Duration, usize>,
     pub shortest: Duration,
 }
 
-/// All about a job that decides where it fits, but for its time limit.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Wish {
-    pub request: Request,
-    /// Matters only to a job that could join its user's GPU instances, or a reservation.
-    user: Option<UserId>,
-    pub reservation: Option<String>,
-}
-
-#[derive(Debug, Clone)]
-pub(super) struct Group {
-    pub wish: Wish,
-    pub gpus: MilliGpus,
-    pub refusal: Option<Refusal>,
-    members: usize,
-    /// The last pass in which it was known to need one of the nodes that have lately been freed.
-    pub stuck_in: u64,
-}
-
-impl Wish {
-    pub fn ask(&self) -> Ask<'_> {
-        Ask { shape: &self.request.shape, user: self.user.unwrap_or(UserId(0)) }
-    }
-}
-
 impl Cell {
-    fn note_shortest(&mut self) {
-        self.shortest = self.limits.keys().next().copied().unwrap_or_default();
-    }
-
     /// The first job after `after` whose time limit is at most `longest`.
     pub fn next(&self, after: Option<Turn>, longest: Duration) -> Option<Turn> {
         if self.shortest > longest {
@@ -186,7 +156,7 @@ impl Backlog {
         let cell = lane.cells.entry(cell_id).or_default();
         cell.turns.insert(turn, limit);
         *cell.limits.entry(limit).or_default() += 1;
-        cell.note_shortest();
+        self.groups[cell_id.group.0].update(cell, lane_id, cell_id.throttle);
         self.jobs.insert(job.id, Waiting { job, charge, lane: lane_id, cell: cell_id, turn });
     }
 
@@ -204,34 +174,26 @@ impl Backlog {
                 count.remove();
             }
         }
-        cell.note_shortest();
+        let group = &mut self.groups[waiting.cell.group.0];
+        group.update(cell, waiting.lane, waiting.cell.throttle);
         if cell.turns.is_empty() {
             lane.cells.remove(&waiting.cell);
         }
         if lane.turns.is_empty() {
             self.lanes.remove(&waiting.lane);
         }
-        let group = &mut self.groups[waiting.cell.group.0];
-        group.members -= 1;
-        if group.members == 0 {
+        if group.cells(Duration::MAX).next().is_none() {
             self.unused_groups.extend(self.group_ids.remove(&group.wish));
         }
         Some(waiting)
     }
 
     fn join_group(&mut self, job: &Job, gpus: MilliGpus, refusal: Option<Refusal>) -> GroupId {
-        let shares_instances =
-            matches!(&job.request.shape.kind, DeviceKind::Mig(mig) if mig.ci_slices.is_some());
-        let wish = Wish {
-            request: Request { time_limit: None, ..job.request.clone() },
-            user: (shares_instances || job.reservation.is_some()).then_some(job.user),
-            reservation: job.reservation.clone(),
-        };
+        let wish = Wish::of(job);
         if let Some(&id) = self.group_ids.get(&wish) {
-            self.groups[id.0].members += 1;
             return id;
         }
-        let group = Group { wish: wish.clone(), gpus, refusal, members: 1, stuck_in: 0 };
+        let group = Group::new(wish.clone(), gpus, refusal);
         let id = self.unused_groups.pop().unwrap_or(GroupId(self.groups.len()));
         match self.groups.get_mut(id.0) {
             Some(unused) => *unused = group,

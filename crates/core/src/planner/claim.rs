@@ -32,12 +32,13 @@ pub(super) struct Place {
 struct Opening {
     /// The time, and then how many jobs of unknown length must end first.
     cost: (Time, usize),
-    place: Place,
+    /// The node as it will be then.
+    future: Box<NodeBook>,
 }
 
 impl Place {
     /// Takes the job's part out of `room`, which is what it may use of `node`.
-    pub fn within(node: &NodeBook, mut room: Room, job: &Job) -> Option<Self> {
+    fn within(node: &NodeBook, mut room: Room, job: &Job) -> Option<Self> {
         let part = job.ask().place(node, &room)?;
         room.exclude(&part);
         Some(Self { part, spare: room })
@@ -82,16 +83,13 @@ impl Planner {
 
         // Working out an opening is dear, so nodes are tried in batches, the likeliest first.
         let mut batch = job.request.nodes + 3;
-        let enough = 16 * batch;
+        let enough = 8 * batch;
         let (mut rest, mut openings) = (prospects.as_slice(), Vec::new());
         let (start, chosen) = loop {
             let tried;
             (tried, rest) = rest.split_at(batch.min(rest.len()));
-            openings.extend(
-                tried
-                    .iter()
-                    .filter_map(|&(.., node)| self.opening(self.ledger.node(node), job, self.now)),
-            );
+            let copies = tried.iter().map(|&(.., node)| Box::new(self.ledger.node(node).clone()));
+            openings.extend(copies.filter_map(|node| self.opening(node, job, self.now)));
             openings.sort_by_key(|opening| opening.cost);
             let next_bound = rest.first().map(|prospect| prospect.1);
             match self.soonest_gang(job, &openings) {
@@ -105,12 +103,14 @@ impl Planner {
                 _ => batch *= 2,
             }
         };
-        let place = |opening: Opening| match opening.place.part.node {
-            node if opening.cost.0 == start => Some((node, opening.place)),
-            node => Some((node, self.opening(self.ledger.node(node), job, start)?.place)),
+        let place = |mut opening: Opening| {
+            if opening.cost.0 < start {
+                opening = self.opening(opening.future, job, start)?;
+            }
+            let Opening { cost: (time, _), future } = opening;
+            Some((future.id(), Place::within(&future, self.unpromised(&future, job, time), job)?))
         };
-        let openings =
-            openings.into_iter().filter(|opening| chosen.contains(&opening.place.part.node));
+        let openings = openings.into_iter().filter(|opening| chosen.contains(&opening.future.id()));
         Some(Claim {
             job: job.id,
             term: job.term_from(start),
@@ -124,7 +124,7 @@ impl Planner {
     }
 
     fn soonest_gang(&self, job: &Job, openings: &[Opening]) -> Option<(Time, BTreeSet<NodeId>)> {
-        let nodes: Vec<NodeId> = openings.iter().map(|opening| opening.place.part.node).collect();
+        let nodes: Vec<NodeId> = openings.iter().map(|opening| opening.future.id()).collect();
         let (needed, chosen) =
             self.topology.gather_from_fewest(&nodes, job.request.nodes, &job.request.spread)?;
         Some((openings[needed - 1].cost.0, chosen.into_iter().collect()))
@@ -141,20 +141,14 @@ impl Planner {
         Some(roster.first_end?.max(cards_clear.unwrap_or(self.now)))
     }
 
-    fn opening(&self, node: &NodeBook, job: &Job, not_before: Time) -> Option<Opening> {
-        let ends = node.tenants().values().map(|tenant| tenant.term.end);
-        let rivals = self
-            .claims
-            .iter()
-            .filter(|claim| claim.places.contains_key(&node.id()))
-            .map(|claim| claim.term.end);
-        let changes = ends
-            .chain(rivals)
-            .chain(self.calendar.edges(node.id()))
-            .filter(|&time| time > not_before);
-        let earliest = self.not_before(node.id(), job)?;
-        let times = changes.chain([not_before]).filter(|&time| time >= earliest);
-        let mut future = node.clone();
+    fn opening(&self, mut future: Box<NodeBook>, job: &Job, not_before: Time) -> Option<Opening> {
+        let node = future.id();
+        let ends = future.tenants().values().map(|tenant| tenant.term.end);
+        let rivals = self.claims.iter().filter(|claim| claim.places.contains_key(&node));
+        let changes =
+            ends.chain(rivals.map(|claim| claim.term.end)).chain(self.calendar.edges(node));
+        let earliest = self.not_before(node, job)?.max(not_before);
+        let times = changes.filter(|&time| time > earliest).chain([earliest]);
         for time in times.collect::<BTreeSet<Time>>() {
             future.release_ended(time.min(Time::LAST));
             let fits = |future: &NodeBook| {
@@ -170,8 +164,7 @@ impl Planner {
             } else {
                 continue;
             };
-            let place = Place::within(&future, self.unpromised(&future, job, time), job)?;
-            return Some(Opening { cost: (time, leaving), place });
+            return Some(Opening { cost: (time, leaving), future });
         }
         None
     }

@@ -127,7 +127,7 @@ impl Planner {
         };
         // The jobs that have started since it made its claim may have used up its limits.
         let is_allowed = |Waiting { job, charge, .. }: &Waiting| {
-            !self.is_throttled(job) && self.exceeded(job, charge).is_none()
+            !self.is_throttled(job.throttle) && self.exceeded(job, charge).is_none()
         };
         if self.claims[at].term.start > self.now + WORTH_A_MOVE
             && self.backlog.get(self.claims[at].job).is_some_and(is_allowed)

@@ -32,7 +32,7 @@ impl Planner {
         if let Some(refusal) = &self.backlog.group(cell.group).refusal {
             return Some(Reason::Impossible(refusal.clone()));
         }
-        if let Some(throttle) = job.throttle.filter(|_| self.is_throttled(job)) {
+        if let Some(throttle) = job.throttle.filter(|_| self.is_throttled(job.throttle)) {
             return Some(Reason::Throttled { most: throttle.most });
         }
         if let Some(own) = self.awaited_reservation(job) {
@@ -215,7 +215,7 @@ impl Planner {
             let mut job = waiting.job.clone();
             change(&mut job.request, amount);
             let charge = self.charge_for(&job);
-            if !self.is_throttled(&job)
+            if !self.is_throttled(job.throttle)
                 && self.exceeded(&job, &charge).is_none()
                 && self.place(&job).is_some()
             {

@@ -13,6 +13,7 @@ mod clearance;
 mod eviction;
 mod explain;
 mod fitting;
+mod group;
 mod job;
 mod lifecycle;
 mod pass;

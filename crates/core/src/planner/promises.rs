@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 use super::accounts::{Charge, Gauge, Limit};
-use super::{Job, Planner};
+use super::{Job, Planner, Throttle};
 use crate::ids::JobId;
 use crate::units::Time;
 
@@ -43,9 +43,8 @@ impl Promises {
 }
 
 impl Planner {
-    pub(super) fn is_throttled(&self, job: &Job) -> bool {
-        job.throttle
-            .is_some_and(|throttle| self.accounts.running_in_array(throttle.array) >= throttle.most)
+    pub(super) fn is_throttled(&self, throttle: Option<Throttle>) -> bool {
+        throttle.is_some_and(|it| self.accounts.running_in_array(it.array) >= it.most)
     }
 
     /// The first limit that `job` would pass, counting what is promised to the jobs ahead of it.

@@ -34,5 +34,8 @@ fn no_sequence_of_events_breaks_a_promise() {
     }
     println!("{seen:#?}");
     let rare = ["gang", "share", "mig", "priority", "reclaim", "move", "reservation", "restart"];
-    assert!(count < SEEDS || rare.iter().all(|event| seen.contains_key(event)), "too tame to trust");
+    assert!(
+        count < SEEDS || rare.iter().all(|event| seen.contains_key(event)),
+        "too tame to trust"
+    );
 }

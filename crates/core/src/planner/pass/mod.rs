@@ -3,10 +3,12 @@
 //! Lanes wait in a heap under their first job's rank, and are opened into their cells only when
 //! they reach the top. By then most groups are known to be hopeless, and their cells are never queued.
 
+mod hope;
+
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::time::Duration;
 
+use self::hope::Hope;
 use super::accounts::Gauge;
 use super::backlog::{CellId, GroupId, LaneId, Turn, Waiting};
 use super::claim::Claim;
@@ -19,19 +21,11 @@ use crate::ids::{JobId, NodeId};
 use crate::policy::Order;
 use crate::units::MilliGpus;
 
+/// So few are walked more quickly than they are ruled out.
+const FEW_LANES: usize = 8;
+
 /// A lane that has yet to be opened has no cell.
 type Entry = Reverse<(Rank, LaneId, Option<CellId>)>;
-
-/// What this pass has learnt of a group.
-#[derive(Clone, Copy)]
-struct Hope {
-    /// The longest time limit with which a job of it might still start.
-    longest: Option<Duration>,
-    /// How often the room had changed when `longest` was last brought up to date.
-    as_of: usize,
-    /// Whether one of its jobs has looked for a place to claim.
-    has_searched: bool,
-}
 
 pub(super) struct Pass<'a> {
     planner: &'a mut Planner,
@@ -41,7 +35,9 @@ pub(super) struct Pass<'a> {
     vacancies: Vacancies,
     /// The nodes of which `vacancies` has yet to hear.
     unsurveyed: Vec<NodeId>,
+    /// How often a start or a claim has taken room, and how often when the heap was last pruned.
     changes: usize,
+    pruned_at: usize,
     hopes: Vec<Hope>,
     claims_left: usize,
     /// Some jobs can claim nothing, as when their nodes are drained, and each search costs.
@@ -52,13 +48,13 @@ pub(super) struct Pass<'a> {
 impl<'a> Pass<'a> {
     pub fn new(planner: &'a mut Planner, plan: &'a mut Plan, earlier_claims: Vec<Claim>) -> Self {
         let claims_left = planner.policy.order.claims();
-        let unknown = Hope { longest: Some(Duration::MAX), as_of: 0, has_searched: false };
         Self {
             ranking: Ranking::new(planner),
             vacancies: Vacancies::default(),
             unsurveyed: planner.lately_freed.iter().copied().chain(planner.kept_nodes()).collect(),
             changes: 1,
-            hopes: vec![unknown; planner.backlog.group_id_limit()],
+            pruned_at: 0,
+            hopes: vec![Hope::UNKNOWN; planner.backlog.group_id_limit()],
             planner,
             plan,
             earlier_claims,
@@ -72,7 +68,7 @@ impl<'a> Pass<'a> {
         let lanes = self.planner.backlog.lanes().iter();
         let entry = |(&id, lane)| Reverse((self.ranking.of_lane(self.planner, id, lane), id, None));
         self.heap = lanes.map(entry).collect();
-        while let Some(Reverse((rank, lane, cell))) = self.heap.pop() {
+        while let Some(Reverse((rank, lane, cell))) = self.next_entry() {
             let Some(cell) = cell else {
                 self.open(lane);
                 continue;
@@ -90,10 +86,24 @@ impl<'a> Pass<'a> {
         }
     }
 
+    fn next_entry(&mut self) -> Option<Entry> {
+        let is_lane_next = matches!(self.heap.peek(), Some(Reverse((.., None))));
+        if is_lane_next && !self.is_claiming() && self.pruned_at < self.changes {
+            self.pruned_at = self.changes;
+            if self.heap.len() > FEW_LANES
+                && let Some(lanes) = self.few_hopeful_lanes()
+            {
+                self.heap.retain(|Reverse((_, lane, _))| lanes.contains(lane));
+            }
+        }
+        self.heap.pop()
+    }
+
     fn open(&mut self, id: LaneId) {
         let cells = self.planner.backlog.lanes()[&id].cells.iter();
         let hopeful = cells.filter(|(id, cell)| {
             self.hopes[id.group.0].longest.is_some_and(|longest| cell.shortest <= longest)
+                && !self.planner.is_throttled(id.throttle)
         });
         let mut cells: Vec<CellId> = hopeful.map(|(&id, _)| id).collect();
         let Planner { accounts, backlog, .. } = &*self.planner;
@@ -115,39 +125,11 @@ impl<'a> Pass<'a> {
     }
 
     fn may_claim(&self, id: GroupId) -> bool {
-        self.claims_left > 0 && self.searches_left > 0 && !self.hopes[id.0].has_searched
+        self.is_claiming() && !self.hopes[id.0].has_searched
     }
 
-    /// The longest time limit with which a job of the group might still start or claim a place.
-    fn longest_worth_trying(&mut self, id: GroupId) -> Option<Duration> {
-        if self.planner.backlog.group(id).refusal.is_some() {
-            self.hopes[id.0].longest = None;
-        } else if !self.may_claim(id) && self.hopes[id.0].as_of < self.changes {
-            let longest = self.hopes[id.0].longest.and_then(|_| self.longest_with_room(id));
-            let hope = &mut self.hopes[id.0];
-            (hope.longest, hope.as_of) = (hope.longest.min(longest), self.changes);
-        }
-        self.hopes[id.0].longest
-    }
-
-    /// No bound, unless the group is stuck: known to need one of the vacancies.
-    fn longest_with_room(&mut self, id: GroupId) -> Option<Duration> {
-        let (pass, group) = (self.planner.pass, self.planner.backlog.group_mut(id));
-        if group.stuck_in + 1 < pass || group.wish.reservation.is_some() {
-            return Some(Duration::MAX);
-        }
-        if !self.unsurveyed.is_empty() {
-            self.unsurveyed.sort_unstable();
-            self.unsurveyed.dedup();
-            self.planner.catch_up();
-            self.vacancies.survey(self.planner, &std::mem::take(&mut self.unsurveyed));
-        }
-        let wish = &self.planner.backlog.group(id).wish;
-        let longest = self.vacancies.longest(self.planner, wish.ask(), wish.request.nodes);
-        // Room that is there for any job, but goes unused, must be looked for again.
-        self.planner.backlog.group_mut(id).stuck_in =
-            if longest == Some(Duration::MAX) { pass - 1 } else { pass };
-        longest
+    fn is_claiming(&self) -> bool {
+        self.claims_left > 0 && self.searches_left > 0
     }
 
     /// Starts a job, or keeps for it what it waits for. False if the rest of its cell must wait too.
@@ -157,7 +139,7 @@ impl<'a> Pass<'a> {
         if waiting.job.longest() > longest {
             return true;
         }
-        if self.planner.is_throttled(&waiting.job)
+        if self.planner.is_throttled(waiting.job.throttle)
             || self.planner.awaited_reservation(&waiting.job).is_some()
         {
             return false;
@@ -177,19 +159,6 @@ impl<'a> Pass<'a> {
             None => self.wait_for_room(&waiting, group),
         }
         true
-    }
-
-    fn note_change(&mut self, nodes: impl Iterator<Item = NodeId>) {
-        self.unsurveyed.extend(nodes);
-        self.changes += 1;
-    }
-
-    fn note_claims_after(&mut self, count: usize) {
-        let claims = self.planner.claims[count..].iter();
-        let nodes: Vec<NodeId> = claims.flat_map(|claim| claim.places.keys().copied()).collect();
-        if !nodes.is_empty() {
-            self.note_change(nodes.into_iter());
-        }
     }
 
     fn try_to_place(&mut self, job: &Job, id: GroupId) -> Option<Allocation> {
