@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::Narrowed;
-use super::state::{Card, Kinds, STEPS, State};
+use super::state::{Card, Kinds, STEPS, State, steps};
 use crate::ids::NodeId;
 use crate::ledger::{Ledger, NodeBook};
 use crate::request::{DeviceKind, Shape};
@@ -44,7 +44,7 @@ pub(super) enum Shelf {
 
 impl Shelf {
     fn all_of(state: &State) -> Vec<Self> {
-        let count = state.cards.iter().filter(|card| card.is_idle).count();
+        let count = state.idle_cards();
         let shelf = |card: &Card| match card.gap() {
             STEPS => Self::Idle { kind: card.kind, count },
             steps => Self::Gap { kind: card.kind, steps },
@@ -131,15 +131,20 @@ impl Index {
             (Shelf::Idle { kind, count }, device) => {
                 accepted[kind] && (count >= shape.devices || *device != DeviceKind::Whole)
             }
-            (Shelf::Gap { kind, steps }, DeviceKind::Share(memory)) => {
-                let capacity = self.kinds.all()[kind].capacity();
-                accepted[kind] && memory.0 <= (capacity.0 * (steps as u64 + 1)) / STEPS as u64
+            (Shelf::Gap { kind, steps: gap }, DeviceKind::Share(memory)) => {
+                accepted[kind] && gap >= steps(*memory, self.kinds.all()[kind].capacity())
             }
             _ => false,
         };
-        self.shelves.iter().filter(move |(shelf, _)| may_serve(**shelf)).map(|(&shelf, classes)| {
-            (shelf, &classes[classes.partition_point(|&(cpus, _)| cpus < shape.cpus)..])
-        })
+        let first = match shape.kind {
+            DeviceKind::Whole if shape.devices > 0 => Shelf::Idle { kind: 0, count: 0 },
+            _ => Shelf::NoGpuRoom,
+        };
+        self.shelves.range(first..).filter(move |(shelf, _)| may_serve(**shelf)).map(
+            |(&shelf, classes)| {
+                (shelf, &classes[classes.partition_point(|&(cpus, _)| cpus < shape.cpus)..])
+            },
+        )
     }
 
     /// Files a node under its present state, and returns its class.

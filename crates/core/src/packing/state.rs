@@ -8,6 +8,11 @@ use crate::units::{Mib, MilliCpus};
 /// Gaps and shares are compared in hundredths of their card.
 pub(super) const STEPS: usize = 100;
 
+/// The gap of a card in use that has `share` free.
+pub(super) fn steps(share: Mib, capacity: Mib) -> usize {
+    (share.0.saturating_mul(STEPS as u64) / capacity.0.max(1)).min(STEPS as u64 - 1) as usize
+}
+
 /// The kinds of card that the cluster has. No request can tell two cards of one kind apart.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Kinds(Vec<GpuSpec>);
@@ -47,23 +52,21 @@ pub(super) struct Card {
     pub share: Mib,
     pub capacity: Mib,
     pub kind: usize,
+    /// Follows from the rest, but is read too often to divide for it each time.
+    gap: u8,
 }
 
 impl Card {
     pub(super) fn new(kind: usize, spec: &GpuSpec, room: &GpuRoom) -> Option<Self> {
-        (room.whole || room.share > Mib::ZERO).then(|| Self {
-            is_idle: room.whole,
-            needs_switch: room.mig_is_on,
-            share: room.share,
-            capacity: spec.capacity().max(Mib(1)),
-            kind,
-        })
+        let (is_idle, share, capacity) = (room.whole, room.share, spec.capacity().max(Mib(1)));
+        let gap = if is_idle { STEPS } else { steps(share, capacity) } as u8;
+        let card = Self { is_idle, needs_switch: room.mig_is_on, share, capacity, kind, gap };
+        (is_idle || share > Mib::ZERO).then_some(card)
     }
 
     /// What is free, in steps. Only an idle card has them all.
     pub(super) fn gap(&self) -> usize {
-        let steps = (self.share.0 * STEPS as u64 / self.capacity.0) as usize;
-        if self.is_idle { STEPS } else { steps.min(STEPS - 1) }
+        self.gap.into()
     }
 
     pub(super) fn holds(&self, device: &DeviceKind) -> bool {
@@ -80,7 +83,8 @@ impl Card {
             DeviceKind::Share(memory) => self.share.saturating_sub(*memory),
             DeviceKind::Whole | DeviceKind::Mig(_) => Mib::ZERO,
         };
-        Self { is_idle: false, needs_switch: false, share, ..self }
+        let gap = steps(share, self.capacity) as u8;
+        Self { is_idle: false, needs_switch: false, share, gap, ..self }
     }
 }
 
@@ -99,6 +103,10 @@ impl State {
             gpus.filter_map(|((&kind, spec), room)| Card::new(kind, spec, room)).collect();
         cards.sort_unstable();
         Self { cpus: room.cpus, memory: room.memory, cards }
+    }
+
+    pub(super) fn idle_cards(&self) -> usize {
+        self.cards.len() - self.cards.partition_point(|card| !card.is_idle)
     }
 
     /// The cards that could each give one of the devices of `shape`, tightest first.

@@ -108,6 +108,17 @@ fn a_model_that_others_insist_on_is_left_to_them() {
 }
 
 #[test]
+fn the_largest_node_is_kept_for_a_job_like_none_yet_seen() {
+    let (spec, statuses) = node_of(8, t4());
+    let largest = (NodeSpec { memory: Mib::gib(512), ..spec }, statuses);
+    let machines = [largest].into_iter().chain(vec![node_of(8, t4()); 20]);
+    let mut cluster = Cluster::new(Packing::Adaptive, machines);
+    cluster.learn("--gpus 1", 200);
+    (0..160).for_each(|_| drop(cluster.start("--gpus 1")));
+    assert_eq!(cluster.start("--gpus 8 --mem 500G").0, 0);
+}
+
+#[test]
 fn old_demand_is_forgotten() {
     let mut cluster = Cluster::new(Packing::Adaptive, [node_of(1, t4()), node_of(1, unit_card())]);
     (0..100).for_each(|_| cluster.learn("--gpus unit:1", 500));

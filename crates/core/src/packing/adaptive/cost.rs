@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::gaps::{BySize, Market, fraction};
 use super::host::Stranding;
 use super::mix::Demand;
+use super::wide::WideRewards;
 use crate::packing::index::Index;
 use crate::packing::state::{Card, Kinds, STEPS, State};
 use crate::request::{DeviceKind, Shape};
@@ -25,18 +26,13 @@ const SCARCITY_WEIGHT: f64 = 3.0;
 const MOST_SCARCITY: f64 = 2.0;
 /// GPUs added to every supply, so that the last few do not seem priceless.
 const SUPPLY_FLOOR: f64 = 8.0;
-/// The reward for each GPU of a node that a wide job is expected to need.
-const WIDE_REWARD: f64 = 0.2;
-/// Only this many of the shapes that need several whole GPUs have nodes kept for them.
-const MOST_WIDE_SHAPES: usize = 16;
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct Costs {
     /// By kind of card, and then by gap.
     gaps: Vec<[GapCost; STEPS + 1]>,
     stranding: Stranding,
-    /// Narrowest first.
-    wide: Vec<Wide>,
+    wide: WideRewards,
     /// The reward for keeping idle cards together, whether or not a job has needed that yet.
     togetherness: f64,
 }
@@ -46,16 +42,6 @@ struct GapCost {
     waste: f64,
     /// The gap, discounted if few requests fit it.
     usable: f64,
-}
-
-/// A shape of several whole GPUs, and the reward for each that a node could take.
-#[derive(Debug, Clone)]
-struct Wide {
-    devices: usize,
-    cpus: MilliCpus,
-    memory: Mib,
-    accepted: Vec<bool>,
-    reward: f64,
 }
 
 /// What the cost of a node depends on, besides the cost of each gap.
@@ -114,7 +100,7 @@ impl Costs {
         Self {
             gaps: (0..kinds.len()).map(costs_on).collect(),
             stranding: Stranding::new(demands),
-            wide: wide_shapes(index, demands, free.iter().sum()),
+            wide: WideRewards::new(index, demands, free.iter().sum()),
             togetherness: TOGETHERNESS * (1.001 - trust),
         }
     }
@@ -155,11 +141,8 @@ impl Costs {
     }
 
     fn of_node(&self, node: &Summary) -> f64 {
-        let hosted = self.wide.iter().take_while(|wide| wide.devices <= node.idle).filter(|wide| {
-            wide.cpus <= node.cpus && wide.memory <= node.memory && wide.accepted[node.idle_kind]
-        });
         self.stranding.cost(node.usable, node.cpus, node.memory)
-            - hosted.map(|wide| wide.reward * (node.idle / wide.devices) as f64).sum::<f64>()
+            - self.wide.of_node(node.idle, node.idle_kind, node.cpus, node.memory)
             - self.togetherness * (node.idle * node.idle) as f64
     }
 }
@@ -210,28 +193,4 @@ fn scarcity(kind: usize, demands: &[Demand<'_>], free: &[f64]) -> f64 {
         demand.weight * all_free / (kinds.map(|(free, _)| free).sum::<f64>() + SUPPLY_FLOOR)
     };
     choosy.map(pressure).sum::<f64>().min(MOST_SCARCITY)
-}
-
-fn wide_shapes(index: &Index, demands: &[Demand<'_>], free_gpus: f64) -> Vec<Wide> {
-    let is_wide = |shape: &Shape| shape.devices > 1 && shape.kind == DeviceKind::Whole;
-    let mut wide: Vec<_> = demands.iter().filter(|demand| is_wide(demand.shape)).collect();
-    wide.sort_by(|a, b| b.weight.total_cmp(&a.weight));
-    wide.truncate(MOST_WIDE_SHAPES);
-    wide.sort_by_key(|demand| demand.shape.devices);
-    let widest = wide.last().map_or(1.0, |demand| demand.gpus);
-    let rewarded = |demand: &Demand<'_>| {
-        let Shape { devices, cpus, memory, .. } = *demand.shape;
-        let idle = index.shelves_for(demand.shape, demand.accepted).flat_map(|(_, shelf)| shelf);
-        let classes = idle.map(|&(_, id)| &index.classes()[id]);
-        let hosts: usize = classes
-            .filter(|class| class.state.memory >= memory)
-            .map(|class| class.nodes.len())
-            .sum();
-        let expected = demand.weight * free_gpus / demand.gpus;
-        let need = (expected / (1 + hosts) as f64).min(1.0);
-        // Room for the narrower shapes comes with room for the widest.
-        let reward = WIDE_REWARD * demand.gpus * need * (demand.gpus / widest).powi(3);
-        Wide { devices, cpus, memory, accepted: demand.accepted.to_vec(), reward }
-    };
-    wide.into_iter().map(rewarded).collect()
 }

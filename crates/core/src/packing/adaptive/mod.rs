@@ -5,6 +5,7 @@ mod cost;
 mod gaps;
 mod host;
 mod mix;
+mod wide;
 
 use std::collections::BTreeMap;
 
@@ -28,7 +29,7 @@ const FULLY_TRUSTED: f64 = 100.0;
 const CARDS_PER_EVENT: usize = 125;
 const LEAST_EVENTS: usize = 16;
 /// How many classes on each shelf are compared.
-const SHELF_SAMPLE: usize = 8;
+const SHELF_SAMPLE: usize = 5;
 /// How many narrowed nodes that fit are compared.
 const NARROWED_SAMPLE: usize = 64;
 
@@ -163,12 +164,15 @@ impl Adaptive {
         eligible: impl Fn(&Card) -> bool,
         mut report: impl FnMut(f64, Option<Card>),
     ) {
-        if !state.fits(shape, accepted) {
+        if shape.cpus > state.cpus || shape.memory > state.memory {
             return;
         }
         let cards = state.cards_for(shape, accepted);
         if shape.devices != 1 {
-            return report(self.costs.rise(summary, shape, cards.take(shape.devices)), None);
+            if state.fits(shape, accepted) {
+                report(self.costs.rise(summary, shape, cards.take(shape.devices)), None);
+            }
+            return;
         }
         let mut last = None;
         for card in cards.filter(|&card| last.replace(card) != Some(card)).filter(eligible) {
