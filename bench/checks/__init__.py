@@ -1,0 +1,1 @@
+"""Workloads, and checkers that share no code with Berth."""
