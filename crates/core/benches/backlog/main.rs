@@ -24,8 +24,8 @@ use rustix::time::{ClockId, clock_gettime};
 use crate::workload::{NODES, USERS, Workload};
 
 const WAITING: usize = 100_000;
-const WARM_UP: usize = 10_000;
-const EVENTS: usize = 10_000;
+const WARM_UP: usize = 5000;
+const EVENTS: usize = 5000;
 const TARGET: Duration = Duration::from_millis(2);
 
 struct Run {

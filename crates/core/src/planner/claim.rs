@@ -19,9 +19,11 @@ pub(super) struct Claim {
     /// A job that will have ended by now may borrow the place.
     pub lent_until: Time,
     pub places: BTreeMap<NodeId, Place>,
+    /// The last pass in which it was known to be right.
+    pub pass: u64,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub(super) struct Place {
     pub part: Part,
     /// What will be left of the node once the job has started.
@@ -46,21 +48,51 @@ impl Place {
 }
 
 impl Planner {
-    /// `earlier` is the job's claim from the last pass. Only a node that has been freed since can
+    /// `earlier` has the job's claim from the last pass. Only a node that has been freed since can
     /// beat it, which saves a search of the whole cluster.
-    pub(super) fn find_claim(&mut self, job: &Job, earlier: Option<&Claim>) -> Option<Claim> {
+    pub(super) fn find_claim(&mut self, job: &Job, earlier: &[Claim]) -> Option<Claim> {
         let suitable = self.verdict(&job.request).ok()?;
-        let kept = earlier.and_then(|earlier| {
-            let others = self.lately_freed.iter().filter(|node| !earlier.places.contains_key(node));
-            let others = others.filter(|node| suitable.binary_search(node).is_ok());
+        let kept = earlier.iter().position(|claim| claim.job == job.id).and_then(|at| {
+            let (ahead, earlier) = (&earlier[..at], &earlier[at]);
+            if self.still_holds(job, earlier, ahead, &suitable) {
+                return Some(Claim { pass: self.pass, ..earlier.clone() });
+            }
+            let others = self.challengers(job, earlier, &suitable);
             let claim = self.soonest_among(
                 job,
-                earlier.places.keys().chain(others).copied(),
+                earlier.places.keys().copied().chain(others),
                 earlier.places.len(),
             )?;
             (claim.term.start <= earlier.term.start.max(self.now)).then_some(claim)
         });
         kept.or_else(|| self.soonest_among(job, suitable.iter().copied(), 0))
+    }
+
+    /// Whether nothing has changed that `claim` was worked out from, when `ahead` were before it.
+    fn still_holds(&self, job: &Job, claim: &Claim, ahead: &[Claim], suitable: &[NodeId]) -> bool {
+        let has_changed = |node: NodeId| self.rosters[node.0].changed_in >= claim.pass;
+        let is_same = |(a, b): (&Claim, &Claim)| a.term == b.term && a.places == b.places;
+        claim.pass + 1 == self.pass
+            && (self.now < claim.term.start && claim.term.start < Time::NEVER)
+            && (ahead.len() == self.claims.len() && ahead.iter().zip(&self.claims).all(is_same))
+            && !claim.places.keys().copied().any(has_changed)
+            && !self.challengers(job, claim, suitable).any(has_changed)
+    }
+
+    /// The nodes outside a claim that might now be clear as soon as it is.
+    fn challengers(
+        &self,
+        job: &Job,
+        claim: &Claim,
+        suitable: &[NodeId],
+    ) -> impl Iterator<Item = NodeId> {
+        self.lately_freed.iter().copied().filter(move |node| {
+            !claim.places.contains_key(node)
+                && suitable.binary_search(node).is_ok()
+                && self
+                    .not_before(*node, job)
+                    .is_some_and(|it| it <= claim.term.start.max(self.now))
+        })
     }
 
     /// The first `favoured` of `nodes` win ties.
@@ -79,15 +111,18 @@ impl Planner {
             ))
         };
         let mut prospects: Vec<_> = nodes.enumerate().filter_map(bound).collect();
-        prospects.sort_unstable();
 
         // Working out an opening is dear, so nodes are tried in batches, the likeliest first.
         let mut batch = job.request.nodes + 3;
         let enough = 8 * batch;
-        let (mut rest, mut openings) = (prospects.as_slice(), Vec::new());
+        let (mut rest, mut openings) = (prospects.as_mut_slice(), Vec::new());
         let (start, chosen) = loop {
             let tried;
-            (tried, rest) = rest.split_at(batch.min(rest.len()));
+            if batch < rest.len() {
+                rest.select_nth_unstable(batch);
+            }
+            (tried, rest) = rest.split_at_mut(batch.min(rest.len()));
+            tried.sort_unstable();
             let copies = tried.iter().map(|&(.., node)| Box::new(self.ledger.node(node).clone()));
             openings.extend(copies.filter_map(|node| self.opening(node, job, self.now)));
             openings.sort_by_key(|opening| opening.cost);
@@ -113,6 +148,7 @@ impl Planner {
         let openings = openings.into_iter().filter(|opening| chosen.contains(&opening.future.id()));
         Some(Claim {
             job: job.id,
+            pass: self.pass,
             term: job.term_from(start),
             lent_until: if start == Time::NEVER {
                 self.now + self.policy.longest_loan

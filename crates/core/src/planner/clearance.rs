@@ -12,10 +12,11 @@ use crate::ids::{JobId, NodeId};
 use crate::ledger::NodeBook;
 use crate::packing::Narrowed;
 
-/// How many rounds may go to finding out whether a place is as cheap as it looks.
-const HAGGLES: usize = 8;
-/// How many places are tried in all, where guarantees, claims or moves rule some out.
+/// How many places are tried, where guarantees or claims rule some out. The first third of the
+/// tries go to finding out whether a place is as cheap as it looks.
 const TRIES: usize = 24;
+/// Nobody has a right to a move, so less is spent on looking for one.
+const MOVE_TRIES: usize = 6;
 
 #[derive(Default)]
 pub(super) struct Clearance {
@@ -35,7 +36,8 @@ impl Planner {
         let job = &hunt.waiting.job;
         let suitable = self.verdict(&job.request).ok()?;
         let (mut options, mut priced) = (self.prospects(hunt, &suitable), BTreeSet::new());
-        for round in 0..TRIES {
+        let rounds = if hunt.grounds == Grounds::Move { MOVE_TRIES } else { TRIES };
+        for round in 0..rounds {
             options.sort_by(|a, b| a.0.total_cmp(&b.0));
             let ranked: Vec<NodeId> = options.iter().map(|&(_, node)| node).collect();
             let (_, chosen) = self.topology.gather_from_fewest(
@@ -44,7 +46,7 @@ impl Planner {
                 &job.request.spread,
             )?;
             let is_chosen = |option: &(f64, NodeId)| chosen.contains(&option.1);
-            if job.request.nodes == 1 && round < HAGGLES && priced.insert(chosen[0]) {
+            if job.request.nodes == 1 && round < rounds / 3 && priced.insert(chosen[0]) {
                 let mut alone = Clearance::default();
                 let at = options.iter().position(is_chosen)?;
                 match self.clear(chosen[0], hunt, &mut alone) {

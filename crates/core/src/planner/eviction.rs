@@ -87,6 +87,7 @@ impl Planner {
         let term = job.term_from(self.now + self.policy.grace);
         Claim {
             job: job.id,
+            pass: self.pass,
             term: Term { start: self.now, ..term },
             lent_until: self.now,
             places: allocation.iter().map(place).collect(),

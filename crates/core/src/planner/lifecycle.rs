@@ -90,6 +90,8 @@ impl Planner {
             self.accounts.discharge(&pinned.charge, false, self.now);
             return Some(pinned.job);
         }
+        // It may come back as another request before the next pass.
+        self.claims.iter_mut().filter(|claim| claim.job == id).for_each(|claim| claim.pass = 0);
         self.backlog.remove(id, self.now).map(|waiting| waiting.job)
     }
 

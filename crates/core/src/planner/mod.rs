@@ -41,7 +41,7 @@ use self::eviction::Pinned;
 use self::lifecycle::Running;
 use self::pass::Pass;
 use self::promises::Promises;
-use self::roster::Roster;
+use self::roster::{Class, Roster};
 use self::victims::Grounds;
 use crate::allocation::Allocation;
 use crate::ids::{GpuId, JobId, NodeId};
@@ -67,6 +67,8 @@ pub struct Planner {
     packer: Packer,
     /// By node.
     rosters: Vec<Roster>,
+    /// On how many nodes each class of job runs.
+    classes: BTreeMap<Class, usize>,
     /// The nodes, by how many idle cards they have.
     by_idle_cards: BTreeSet<(usize, NodeId)>,
     topology: Topology,

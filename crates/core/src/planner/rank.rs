@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use super::Planner;
+use super::accounts::QueueId;
 use super::backlog::{CellId, Lane, LaneId, Turn};
 use crate::policy::Order;
 use crate::units::MilliGpus;
@@ -11,11 +12,17 @@ use crate::units::MilliGpus;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Rank {
     /// Whether the job would take its queue past what is guaranteed.
-    borrows: bool,
+    pub borrows: bool,
     priority: Reverse<i32>,
     /// The queue's place in line, then the user's recent use. `None` for a job that is overdue.
     fair_share: Option<(usize, u64)>,
     pub turn: Turn,
+}
+
+impl Rank {
+    pub fn borrowing(self) -> Self {
+        Self { borrows: true, ..self }
+    }
 }
 
 /// How the queues stand until the next job starts.
@@ -28,6 +35,11 @@ impl Ranking {
     pub fn new(Planner { accounts, now, .. }: &Planner) -> Self {
         let owed = accounts.queue_ids().map(|queue| accounts.owed(queue)).collect();
         Self { places: accounts.queue_ranks(*now), owed }
+    }
+
+    /// The largest job that the queue could start without borrowing.
+    pub fn owed(&self, queue: QueueId) -> MilliGpus {
+        self.owed[queue.0]
     }
 
     /// No job in the lane ranks higher.
@@ -53,7 +65,7 @@ impl Ranking {
             led.is_some_and(|lane| lane.led_since.max(turn.since) + policy.patience() <= *now);
         let standing = || (self.places[lane.queue.0], accounts.user_standing(lane.user, *now));
         Rank {
-            borrows: self.owed[lane.queue.0] < gpus.max(MilliGpus(1)),
+            borrows: self.owed(lane.queue) < gpus.max(MilliGpus(1)),
             priority: Reverse(lane.priority),
             fair_share: (policy.order == Order::Fair && !is_overdue).then(standing),
             turn,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::accounts::Charge;
+use super::accounts::{Charge, QueueId};
 use super::lifecycle::Running;
 use crate::allocation::Grant;
 use crate::ids::JobId;
@@ -18,6 +18,10 @@ pub(super) struct Roster {
     pub clear_at: Vec<Time>,
     pub first_end: Option<Time>,
     pub occupants: Vec<Occupant>,
+    /// Those of its occupants, each once.
+    pub classes: Vec<Class>,
+    /// The pass during or after which it was drawn up.
+    pub changed_in: u64,
 }
 
 /// What decides whether a job may be evicted from a node, and at what cost.
@@ -39,8 +43,22 @@ pub(super) struct Occupant {
     pub names_reservation: bool,
 }
 
+/// Jobs that the same others may evict, but for what is particular to each.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Class {
+    pub priority: i32,
+    pub queue: QueueId,
+    pub yields: bool,
+}
+
+impl Occupant {
+    pub fn class(&self) -> Class {
+        Class { priority: self.priority, queue: self.charge.queue, yields: self.yields }
+    }
+}
+
 impl Roster {
-    pub fn new(node: &NodeBook, running: &BTreeMap<JobId, Running>) -> Self {
+    pub fn new(node: &NodeBook, running: &BTreeMap<JobId, Running>, changed_in: u64) -> Self {
         let mut clear_at = vec![Time(i64::MIN); node.gpus().len()];
         let mut occupants = Vec::new();
         for (id, tenant) in node.tenants() {
@@ -63,17 +81,22 @@ impl Roster {
             });
         }
         clear_at.sort_unstable();
+        let mut classes: Vec<Class> = occupants.iter().map(Occupant::class).collect();
+        classes.sort_unstable();
+        classes.dedup();
         Self {
             idle: node.room().gpus.iter().filter(|gpu| gpu.whole).count(),
             clear_at,
             first_end: node.tenants().values().map(|tenant| tenant.term.end).min(),
             occupants,
+            classes,
+            changed_in,
         }
     }
 }
 
 /// Cards past the 64th have none, which only makes a bound on their cost less tight.
-pub(super) fn card_bit(index: usize) -> u64 {
+fn card_bit(index: usize) -> u64 {
     1u64.unbounded_shl(index as u32)
 }
 

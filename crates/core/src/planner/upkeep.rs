@@ -46,7 +46,13 @@ impl Planner {
     pub(super) fn index(&mut self, node: NodeId) {
         self.packer.update(&self.ledger, node);
         self.rosters.resize_with(self.ledger.nodes().len(), Roster::default);
-        let roster = Roster::new(self.ledger.node(node), &self.running);
+        let roster = Roster::new(self.ledger.node(node), &self.running, self.pass);
+        roster.classes.iter().for_each(|&class| *self.classes.entry(class).or_default() += 1);
+        for class in &self.rosters[node.0].classes {
+            if let Some(nodes) = self.classes.remove(class).filter(|&nodes| nodes > 1) {
+                self.classes.insert(*class, nodes - 1);
+            }
+        }
         self.by_idle_cards.remove(&(self.rosters[node.0].idle, node));
         self.by_idle_cards.insert((roster.idle, node));
         self.rosters[node.0] = roster;

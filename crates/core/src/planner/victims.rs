@@ -6,7 +6,7 @@
 
 use super::accounts::{Charge, QueueId};
 use super::backlog::Waiting;
-use super::roster::{Occupant, Roster, card_bit, whole_cards};
+use super::roster::{Class, Occupant, Roster, whole_cards};
 use super::{EvictionCause, Planner};
 use crate::ids::NodeId;
 use crate::units::{MilliGpus, Time};
@@ -47,6 +47,17 @@ enum Hold {
 }
 
 impl Hunt<'_> {
+    /// False if no job of the class may be evicted.
+    fn may_take(&self, class: &Class) -> bool {
+        let own = self.waiting.lane.priority;
+        match (self.grounds, self.holds[class.queue.0]) {
+            (Grounds::Move, _) => class.yields && class.priority <= own,
+            (_, Hold::Guaranteed) => false,
+            (_, Hold::Borrowed) => class.yields && class.priority < own,
+            (_, Hold::Due) => true,
+        }
+    }
+
     pub fn price(&self, victim: &Occupant) -> f64 {
         let seconds = self.now.since(victim.start).as_secs_f64() + RESTART_SECONDS;
         let lower = self.priorities.partition_point(|&priority| priority < victim.priority);
@@ -78,13 +89,9 @@ impl Planner {
             priorities: Vec::new(),
             now: self.now,
         };
-        for occupant in self.rosters.iter().flat_map(|roster| &roster.occupants) {
-            if let Err(at) = hunt.priorities.binary_search(&occupant.priority)
-                && self.cause(&hunt, occupant, &[]).is_some()
-            {
-                hunt.priorities.insert(at, occupant.priority);
-            }
-        }
+        let exposed = self.classes.keys().filter(|class| hunt.may_take(class));
+        hunt.priorities = exposed.map(|class| class.priority).collect();
+        hunt.priorities.dedup();
         hunt
     }
 
@@ -147,10 +154,17 @@ impl Planner {
         let request = &hunt.waiting.job.request;
         let (wanted, mut costs) = (whole_cards(&request.shape), Vec::new());
         let bound = |&node: &NodeId| {
+            let roster = &self.rosters[node.0];
+            if roster.idle < wanted.max(1) && !roster.classes.iter().any(|it| hunt.may_take(it)) {
+                return (request.nodes > 1 && wanted == 0).then_some((0.0, node));
+            }
             let cheapest = self.prey(hunt, node).map(|it| hunt.price(it)).reduce(f64::min);
             // A gang may have some of its nodes for nothing, but not all.
             let least = if request.nodes > 1 { 0.0 } else { cheapest? };
-            self.price_cards(hunt, &self.rosters[node.0], &mut costs);
+            if wanted == 0 {
+                return Some((least, node));
+            }
+            self.price_cards(hunt, roster, &mut costs);
             let cards: f64 = costs.get(..wanted)?.iter().sum();
             cards.is_finite().then_some((cards.max(least), node))
         };
@@ -164,8 +178,10 @@ impl Planner {
         for occupant in roster.occupants.iter().filter(|it| !it.is_evicted) {
             let price = self.cause(hunt, occupant, &[]).map(|_| hunt.price(occupant));
             let each = price.unwrap_or(f64::INFINITY) / f64::from(occupant.cards.count_ones());
-            for (index, cost) in costs.iter_mut().enumerate() {
-                *cost += if occupant.cards & card_bit(index) == 0 { 0.0 } else { each };
+            let mut cards = occupant.cards;
+            while cards != 0 {
+                costs[cards.trailing_zeros() as usize] += each;
+                cards &= cards - 1;
             }
         }
         costs.sort_unstable_by(f64::total_cmp);

@@ -24,8 +24,14 @@ use crate::units::MilliGpus;
 /// So few are walked more quickly than they are ruled out.
 const FEW_LANES: usize = 8;
 
-/// A lane that has yet to be opened has no cell.
-type Entry = Reverse<(Rank, LaneId, Option<CellId>)>;
+type Entry = Reverse<(Rank, LaneId, Step)>;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Step {
+    /// Queue the lane's cells of at least this size.
+    Open(MilliGpus),
+    Try(CellId),
+}
 
 pub(super) struct Pass<'a> {
     planner: &'a mut Planner,
@@ -66,17 +72,22 @@ impl<'a> Pass<'a> {
 
     pub fn run(mut self) {
         let lanes = self.planner.backlog.lanes().iter();
-        let entry = |(&id, lane)| Reverse((self.ranking.of_lane(self.planner, id, lane), id, None));
+        let entry = |(&id, lane)| {
+            Reverse((self.ranking.of_lane(self.planner, id, lane), id, Step::Open(MilliGpus::ZERO)))
+        };
         self.heap = lanes.map(entry).collect();
-        while let Some(Reverse((rank, lane, cell))) = self.next_entry() {
-            let Some(cell) = cell else {
-                self.open(lane);
-                continue;
+        while let Some(Reverse((rank, lane, step))) = self.next_entry() {
+            let cell = match step {
+                Step::Try(cell) => cell,
+                Step::Open(least) => {
+                    self.open(lane, rank, least);
+                    continue;
+                }
             };
             // A start costs its user standing, so an entry may have lost its place since it was made.
             let current = self.ranking.of_job(self.planner, lane, cell, rank.turn);
             if current > rank {
-                self.heap.push(Reverse((current, lane, Some(cell))));
+                self.heap.push(Reverse((current, lane, step)));
             } else if self.consider(rank.turn.job, cell.group) {
                 self.queue_next(lane, cell, Some(rank.turn));
             }
@@ -87,7 +98,7 @@ impl<'a> Pass<'a> {
     }
 
     fn next_entry(&mut self) -> Option<Entry> {
-        let is_lane_next = matches!(self.heap.peek(), Some(Reverse((.., None))));
+        let is_lane_next = matches!(self.heap.peek(), Some(Reverse((.., Step::Open(_)))));
         if is_lane_next && !self.is_claiming() && self.pruned_at < self.changes {
             self.pruned_at = self.changes;
             if self.heap.len() > FEW_LANES
@@ -99,10 +110,17 @@ impl<'a> Pass<'a> {
         self.heap.pop()
     }
 
-    fn open(&mut self, id: LaneId) {
-        let cells = self.planner.backlog.lanes()[&id].cells.iter();
-        let hopeful = cells.filter(|(id, cell)| {
+    fn open(&mut self, id: LaneId, rank: Rank, least: MilliGpus) {
+        let Some(lane) = self.planner.backlog.lanes().get(&id) else { return };
+        // The jobs that would borrow come much later, and the pass may never get that far.
+        let mut sizes = least..MilliGpus(u64::MAX);
+        if !rank.borrows {
+            sizes.end = self.ranking.owed(id.queue) + MilliGpus(1);
+            self.heap.push(Reverse((rank.borrowing(), id, Step::Open(sizes.end))));
+        }
+        let hopeful = lane.cells.iter().filter(|(id, cell)| {
             self.hopes[id.group.0].longest.is_some_and(|longest| cell.shortest <= longest)
+                && sizes.contains(&self.planner.backlog.group(id.group).gpus)
                 && !self.planner.is_throttled(id.throttle)
         });
         let mut cells: Vec<CellId> = hopeful.map(|(&id, _)| id).collect();
@@ -121,7 +139,7 @@ impl<'a> Pass<'a> {
             self.planner.backlog.lanes().get(&lane)?.cells.get(&id)?.next(after, longest)
         });
         let rank = turn.map(|turn| self.ranking.of_job(self.planner, lane, id, turn));
-        self.heap.extend(rank.map(|rank| Reverse((rank, lane, Some(id)))));
+        self.heap.extend(rank.map(|rank| Reverse((rank, lane, Step::Try(id)))));
     }
 
     fn may_claim(&self, id: GroupId) -> bool {
@@ -200,8 +218,7 @@ impl<'a> Pass<'a> {
     fn claim(&mut self, waiting: &Waiting) {
         let (planner, job) = (&mut *self.planner, &waiting.job);
         planner.catch_up();
-        let earlier = self.earlier_claims.iter().find(|claim| claim.job == job.id);
-        let Some(claim) = planner.find_claim(job, earlier) else { return };
+        let Some(claim) = planner.find_claim(job, &self.earlier_claims) else { return };
         let claims = planner.claims.len();
         let is_worth_evicting = claim.term.start > planner.now + planner.policy.grace;
         if !(is_worth_evicting && planner.evict_for(job.id, Grounds::Right, self.plan)) {
