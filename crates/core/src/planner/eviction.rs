@@ -41,11 +41,13 @@ impl Planner {
                 .reservations()
                 .iter()
                 .any(|reservation| reservation.is_broken_by(job, allocation, term));
-            if !is_reserved
-                && allocation
-                    .iter()
-                    .all(|part| self.ledger.node(part.node).room().holds(part, job.user))
-            {
+            // The reservation that the job names may have been made since it was pinned.
+            let is_clear = |part: &Part| {
+                let mut room = self.ledger.node(part.node).room().clone();
+                self.calendar.trim(&mut room, part.node, Some(job), term);
+                room.holds(part, job.user)
+            };
+            if !is_reserved && allocation.iter().all(is_clear) {
                 self.accounts.discharge(charge, false, self.now);
                 let is_allowed = !self
                     .accounts

@@ -90,3 +90,16 @@ fn a_job_has_no_right_to_anothers_reservation_of_the_same_name() {
     site.plan();
     assert!(site.is_running(job));
 }
+
+#[test]
+fn a_preemptor_waits_for_its_reservation_if_that_is_made_anew() {
+    let mut site = Site::with_gpus(1);
+    site.submit("--gpus 1 --restartable --time 30m");
+    site.planner.reserve(reservation("demo", "1h", "2h", &[ANN]), false).unwrap();
+    let job = site.submit("--gpus 1 --reservation demo --priority 1");
+    site.planner.cancel_reservation("demo").unwrap();
+    site.plan();
+    site.planner.reserve(reservation("demo", "3h", "4h", &[ANN]), false).unwrap();
+    site.pass("3h");
+    assert_eq!((site.evictions.len(), site.start(job)), (1, Some(at("3h"))));
+}
