@@ -139,3 +139,15 @@ fn a_new_policy_does_not_make_a_users_whole_backlog_overdue() {
     site.pass("1h");
     assert_eq!((site.count_running(&ann), site.is_running(bob)), (0, true));
 }
+
+#[test]
+fn a_job_far_back_takes_a_freed_gpu_that_those_ahead_cannot_use() {
+    let machines = [machine("large", [t4(), t4()]), machine("small", [t4()])];
+    let mut site = Site::new(machines, Policy { order: Order::Easy, ..Policy::default() });
+    for flags in ["--gpus 2", "--gpus 1 --time 1h", "--gpus 2"] {
+        site.submit(flags);
+    }
+    let last = site.submit("--gpus 1");
+    site.pass("2h");
+    assert_eq!(site.start(last), Some(at("1h")));
+}
