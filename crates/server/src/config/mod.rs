@@ -1,5 +1,6 @@
 //! `berth.toml`.
 
+mod kubernetes;
 mod scheduling;
 
 use std::collections::BTreeMap;
@@ -11,6 +12,7 @@ use std::{fmt, fs, io};
 use berth_core::units::parse_duration;
 use serde::{Deserialize, Deserializer, de};
 
+pub use self::kubernetes::{GpuMemUnit, Kubernetes};
 pub use self::scheduling::{Queue, QueueName, Scheduling, Topology};
 use crate::notify::Occasion;
 
@@ -28,6 +30,7 @@ pub struct Config {
     pub queues: BTreeMap<QueueName, Queue>,
     pub topology: Topology,
     pub notify: Notify,
+    pub kubernetes: Kubernetes,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -133,11 +136,9 @@ impl fmt::Display for ConfigError {
 impl Config {
     /// A file that is missing gives the defaults, unless it is `required`.
     pub fn load(path: &Path, required: bool) -> Result<Self, ConfigError> {
-        let error = |line, message| ConfigError { path: path.to_owned(), line, message };
         match fs::read(path) {
             Ok(bytes) => {
-                let mut config =
-                    Self::parse(&bytes).map_err(|(line, message)| error(line, message))?;
+                let mut config = Self::read(&bytes, path)?;
                 // A file named here lies beside this one, wherever the server was started from.
                 let beside = config.virtual_spec.as_ref().map(|spec| path.with_file_name(spec));
                 if let Some(file) = beside.filter(|file| file.is_file()) {
@@ -148,8 +149,19 @@ impl Config {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound && !required => {
                 Ok(Self::default())
             }
-            Err(cause) => Err(error(None, cause.to_string())),
+            Err(cause) => {
+                Err(ConfigError { path: path.to_owned(), line: None, message: cause.to_string() })
+            }
         }
+    }
+
+    /// `path` is only what mistakes call it.
+    pub fn read(bytes: &[u8], path: &Path) -> Result<Self, ConfigError> {
+        Self::parse(bytes).map_err(|(line, message)| ConfigError {
+            path: path.to_owned(),
+            line,
+            message,
+        })
     }
 
     /// Takes from `running` what an engine reads only when it starts, and names what differed.

@@ -1,0 +1,1 @@
+//! The webhook that routes pods with GPUs to Berth.

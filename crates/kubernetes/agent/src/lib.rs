@@ -1,0 +1,1 @@
+//! The node agent: a DRA driver around the node crate.

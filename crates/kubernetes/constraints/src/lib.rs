@@ -1,0 +1,1 @@
+//! On which nodes Kubernetes' own rules let a pod run.

@@ -1,0 +1,167 @@
+//! The scheduler's answer to a claim, which is the record of who holds what.
+//!
+//! It is written into the allocation as configuration from the device class. What a claim's author
+//! writes can reach an allocation only as configuration from the claim, so it is never taken for this.
+
+use berth_core::allocation::{self, Device, MigPlace};
+use berth_core::ids::UserId;
+use berth_core::inventory::GpuSpec;
+use berth_core::mig::Slot;
+use berth_core::units::Mib;
+use k8s_openapi::api::core::v1::{NodeSelector, NodeSelectorRequirement, NodeSelectorTerm};
+use k8s_openapi::api::resource::v1::{
+    AllocationResult, DeviceAllocationConfiguration, DeviceAllocationResult,
+    DeviceRequestAllocationResult, ResourceClaim,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::admitted::{Admitted, Portion, opaque};
+use crate::demand::Kind;
+use crate::names;
+
+const FROM_CLASS: &str = "FromClass";
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Grant {
+    pub node: String,
+    pub devices: Vec<Granted>,
+    pub requests: Vec<Served>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Granted {
+    /// Its index when it was granted. That may shift; the UUID does not.
+    pub gpu: usize,
+    pub uuid: String,
+    #[serde(rename = "memoryMiB")]
+    pub memory_mib: u64,
+    #[serde(flatten)]
+    pub kind: GrantedKind,
+}
+
+/// Slots are a start and a size.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum GrantedKind {
+    Whole,
+    Share,
+    Mig { profile_id: u32, gi: (u8, u8), gi_slices: u8, ci: (u8, u8), ci_slices: u8 },
+}
+
+/// What one container gets.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Served {
+    pub name: String,
+    /// Places in the grant's list.
+    pub devices: Vec<usize>,
+    /// Its part of each, if they are shares.
+    #[serde(rename = "memoryMiB", default, skip_serializing_if = "Option::is_none")]
+    pub memory_mib: Option<u64>,
+}
+
+impl Grant {
+    /// `devices` serve `admitted.total`, on a node with these `gpus`.
+    pub fn new(node: &str, gpus: &[GpuSpec], devices: &[Device], admitted: &Admitted) -> Self {
+        let granted = |device: &Device| Granted {
+            gpu: device.gpu,
+            uuid: gpus[device.gpu].uuid.clone(),
+            memory_mib: device.memory.0,
+            kind: match device.grant {
+                allocation::Grant::Whole => GrantedKind::Whole,
+                allocation::Grant::Share => GrantedKind::Share,
+                allocation::Grant::Mig(MigPlace { profile_id, gi, gi_slices, ci, ci_slices }) => {
+                    let (gi, ci) = ((gi.start, gi.size), (ci.start, ci.size));
+                    GrantedKind::Mig { profile_id, gi, gi_slices, ci, ci_slices }
+                }
+            },
+        };
+        let served = |Portion { request, demand, first, .. }: &Portion| Served {
+            name: request.clone(),
+            devices: (*first..first + demand.devices).collect(),
+            memory_mib: match (&demand.kind, &admitted.total.kind) {
+                (Kind::Share(memory), _) => Some(memory.0),
+                (Kind::Percent(own), Kind::Percent(all)) => {
+                    devices.first().map(|device| device.memory.0 * own / all)
+                }
+                _ => None,
+            },
+        };
+        Self {
+            node: node.to_owned(),
+            devices: devices.iter().map(granted).collect(),
+            requests: admitted.containers.iter().map(served).collect(),
+        }
+    }
+
+    /// `None` unless Berth's scheduler has allocated the claim.
+    pub fn of(claim: &ResourceClaim) -> Option<Self> {
+        let allocated = claim.status.as_ref()?.allocation.as_ref()?.devices.as_ref()?;
+        let trusted = allocated.config.iter().flatten().filter(|it| it.source == FROM_CLASS);
+        let mut own = trusted.flat_map(|it| &it.opaque).filter(|it| it.driver == names::DRIVER);
+        own.find_map(|config| Self::deserialize(&config.parameters.0).ok())
+    }
+
+    /// In the terms of a node with these `gpus`: `None` for a card that it no longer has.
+    pub fn devices_among(&self, gpus: &[GpuSpec]) -> impl Iterator<Item = Option<Device>> {
+        self.devices.iter().map(|granted| {
+            let slot = |(start, size)| Slot { start, size };
+            let grant = match granted.kind {
+                GrantedKind::Whole => allocation::Grant::Whole,
+                GrantedKind::Share => allocation::Grant::Share,
+                GrantedKind::Mig { profile_id, gi, gi_slices, ci, ci_slices } => {
+                    let (gi, ci) = (slot(gi), slot(ci));
+                    allocation::Grant::Mig(MigPlace { profile_id, gi, gi_slices, ci, ci_slices })
+                }
+            };
+            let gpu = gpus.iter().position(|gpu| gpu.uuid == granted.uuid)?;
+            Some(Device { gpu, memory: Mib(granted.memory_mib), grant })
+        })
+    }
+
+    pub fn to_allocation(&self) -> AllocationResult {
+        let results = self.requests.iter().flat_map(|served| {
+            let devices = served.devices.iter().filter_map(|&at| self.devices.get(at));
+            devices.map(|device| DeviceRequestAllocationResult {
+                request: served.name.clone(),
+                driver: names::DRIVER.to_owned(),
+                pool: self.node.clone(),
+                device: names::device(device.gpu),
+                ..DeviceRequestAllocationResult::default()
+            })
+        });
+        let config = DeviceAllocationConfiguration {
+            source: FROM_CLASS.to_owned(),
+            opaque: serde_json::to_value(self).ok().map(opaque),
+            requests: None,
+        };
+        let this_node = NodeSelectorRequirement {
+            key: "metadata.name".to_owned(),
+            operator: "In".to_owned(),
+            values: Some(vec![self.node.clone()]),
+        };
+        let term =
+            NodeSelectorTerm { match_fields: Some(vec![this_node]), match_expressions: None };
+        AllocationResult {
+            devices: Some(DeviceAllocationResult {
+                results: Some(results.collect()),
+                config: Some(vec![config]),
+            }),
+            node_selector: Some(NodeSelector { node_selector_terms: vec![term] }),
+            allocation_timestamp: None,
+        }
+    }
+}
+
+/// A namespace is a user: it has a fair share, and only its own pods share a GPU instance.
+#[derive(Debug, Default)]
+pub struct Users(std::collections::HashMap<String, UserId>);
+
+impl Users {
+    pub fn of(&mut self, namespace: &str) -> UserId {
+        let next = UserId(self.0.len() as u32 + 1);
+        *self.0.entry(namespace.to_owned()).or_insert(next)
+    }
+}

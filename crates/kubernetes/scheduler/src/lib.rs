@@ -1,0 +1,1 @@
+//! The scheduler: the planner, fed from the Kubernetes API.
