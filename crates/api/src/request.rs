@@ -123,6 +123,7 @@ impl Request {
             min_card_memory: size("--min-gpu-mem", self.min_gpu_memory_mib)?.unwrap_or_default(),
             cpus,
             memory: size("--mem", self.memory_mib)?.unwrap_or_default(),
+            ..Shape::default()
         };
         let time_limit = self.time_limit_s.map(Duration::from_secs);
         if time_limit.is_some_and(|limit| limit.is_zero() || limit > LONGEST_DURATION) {

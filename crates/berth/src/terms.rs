@@ -57,7 +57,7 @@ pub struct Terms {
     #[arg(long, value_name = "LEVEL")]
     prefer: Option<String>,
     /// Take nodes in groups of N, each inside one domain [default level: the innermost]
-    #[arg(long, value_name = "N[:LEVEL]", value_parser = parse_segment)]
+    #[arg(long, value_name = "N[:LEVEL]")]
     segment: Option<Segment>,
 }
 
@@ -124,11 +124,4 @@ pub fn parse_gpus(text: &str) -> Result<Gpus, String> {
 
 pub fn parse_count(text: &str) -> Result<usize, &'static str> {
     text.parse().ok().filter(|&count| count > 0).ok_or("write a whole number from 1")
-}
-
-fn parse_segment(text: &str) -> Result<Segment, &'static str> {
-    let (size, level) =
-        text.split_once(':').map_or((text, None), |(size, level)| (size, Some(level)));
-    let size = parse_count(size).map_err(|_| "write a number of nodes, as in 4 or 4:rack")?;
-    Ok(Segment { size, level: level.map(str::to_owned) })
 }

@@ -16,6 +16,8 @@ pub struct NodeSpec {
     /// The ids of its cores, where jobs are to be given particular ones.
     pub cores: Vec<u32>,
     pub memory: Mib,
+    /// With this many jobs, it offers no more CPUs or memory.
+    pub most_jobs: Option<usize>,
     pub gpus: Vec<GpuSpec>,
     pub links: Links,
 }

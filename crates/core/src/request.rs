@@ -1,9 +1,11 @@
 //! What a job asks for.
 
+use std::collections::BTreeSet;
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
-use crate::inventory::GpuSpec;
+use crate::inventory::{GpuSpec, NodeSpec};
 use crate::mig::MigRequest;
 use crate::topology::Spread;
 use crate::units::{Mib, MilliCpus};
@@ -35,6 +37,15 @@ pub struct Shape {
     pub min_card_memory: Mib,
     pub cpus: MilliCpus,
     pub memory: Mib,
+    pub hosts: Hosts,
+}
+
+/// The nodes that a job may use, by name.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Hosts {
+    #[default]
+    Any,
+    Only(Arc<BTreeSet<String>>),
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -44,6 +55,15 @@ pub enum DeviceKind {
     Mig(MigRequest),
     /// This much memory. Several shares of one job lie on different cards.
     Share(Mib),
+}
+
+impl Hosts {
+    pub fn allow(&self, node: &NodeSpec) -> bool {
+        match self {
+            Self::Any => true,
+            Self::Only(names) => names.contains(&node.name),
+        }
+    }
 }
 
 impl Shape {

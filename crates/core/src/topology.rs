@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt;
+use std::str::FromStr;
 
 use crate::ids::NodeId;
 use crate::ledger::Ledger;
@@ -55,6 +56,18 @@ struct Branch<'a> {
     nodes: &'a [NodeId],
     usable: usize,
     is_real: bool,
+}
+
+impl FromStr for Segment {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (size, level) =
+            text.split_once(':').map_or((text, None), |(size, level)| (size, Some(level)));
+        let size = size.parse().ok().filter(|&size| size > 0);
+        let size = size.ok_or("write a number of nodes, as in 4 or 4:rack")?;
+        Ok(Self { size, level: level.map(str::to_owned) })
+    }
 }
 
 impl Spread {

@@ -10,5 +10,6 @@ mod notify;
 mod reload;
 mod serve;
 
+pub use controller::devices;
 pub use http::openapi;
 pub use serve::{Leftovers, ServeError, Server, Setup};

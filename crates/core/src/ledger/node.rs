@@ -150,8 +150,8 @@ impl NodeBook {
         }
         self.free_cpus -= part.cpus;
         self.free_memory -= part.memory;
-        self.survey_host();
         self.tenants.insert(job, tenant);
+        self.survey_host();
         for &device in &part.devices {
             if let Err(conflict) =
                 self.change_gpu(device.gpu, |gpu| gpu.book(Holding { job, user, device }))
@@ -211,8 +211,9 @@ impl NodeBook {
     }
 
     fn survey_host(&mut self) {
+        let is_full = self.spec.most_jobs.is_some_and(|most| self.tenants.len() >= most);
         (self.room.cpus, self.room.memory) =
-            if self.cordon.is_none() { self.unbooked() } else { Default::default() };
+            if self.cordon.is_none() && !is_full { self.unbooked() } else { Default::default() };
     }
 
     fn gpu_room(&self, index: usize) -> GpuRoom {

@@ -16,9 +16,9 @@ use crate::allocation::Part;
 use crate::ids::NodeId;
 use crate::ledger::Ledger;
 use crate::place::Ask;
-use crate::request::{DeviceKind, Shape};
+use crate::request::{DeviceKind, Hosts, Shape};
 use crate::room::Room;
-use crate::units::Time;
+use crate::units::{Mib, Time};
 
 /// How to choose. All but the first are baselines to compare it with.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -66,6 +66,7 @@ impl Packer {
 
     /// Notes that `copies` of a request have arrived.
     pub fn learn(&mut self, _ledger: &Ledger, shape: &Shape, copies: usize) {
+        let shape = &Shape { hosts: Hosts::Any, ..shape.clone() };
         self.mig.learn(shape, copies);
         if !is_for_mig(shape) {
             self.adaptive.learn(&self.index, shape, copies);
@@ -88,6 +89,9 @@ impl Packer {
         narrowed: &Narrowed,
         now: Time,
     ) -> Option<Part> {
+        if ask.shape.hosts != Hosts::Any {
+            return self.choose_among_hosts(ledger, ask, narrowed, now);
+        }
         if is_for_mig(ask.shape) {
             return self.mig.choose(ledger, ask, narrowed, now);
         }
@@ -101,6 +105,25 @@ impl Packer {
             Some(card) => ask.place(node, &self.index.only(card, node, room)),
             None => ask.place(node, room),
         }
+    }
+
+    /// The indexes know nothing of names, so the other nodes are shown to them as full.
+    fn choose_among_hosts(
+        &mut self,
+        ledger: &Ledger,
+        ask: Ask<'_>,
+        narrowed: &Narrowed,
+        now: Time,
+    ) -> Option<Part> {
+        // Even a full node has room for a job that asks for nothing.
+        let shape =
+            Shape { hosts: Hosts::Any, memory: ask.shape.memory.max(Mib(1)), ..ask.shape.clone() };
+        let (anywhere, mut narrowed) = (Ask { shape: &shape, ..ask }, narrowed.clone());
+        for node in ledger.nodes().iter().filter(|node| !ask.shape.hosts.allow(node.spec())) {
+            narrowed.entry(node.id()).or_insert_with(|| node.room().clone()).close();
+        }
+        let part = self.choose(ledger, anywhere, &narrowed, now)?;
+        Some(Part { memory: ask.shape.memory, ..part })
     }
 }
 

@@ -26,6 +26,7 @@ impl Ask<'_> {
         shape.cpus <= room.cpus
             && shape.memory <= room.memory
             && (shape.devices == 0 || self.devices_free(spec, room) >= shape.devices)
+            && shape.hosts.allow(spec)
     }
 
     /// How many devices of the kind asked for the room could give.

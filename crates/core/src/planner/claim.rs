@@ -192,8 +192,8 @@ impl Planner {
                     && job.ask().fits(future.spec(), &self.unpromised(future, job, time))
             };
             let leaving = if time == Time::NEVER {
-                let tenants: Vec<(JobId, f64)> =
-                    future.tenants().keys().map(|&id| (id, 1.0)).collect();
+                let passing = future.tenants().keys().filter(|id| !self.running[id].job.is_endless);
+                let tenants: Vec<(JobId, f64)> = passing.map(|&id| (id, 1.0)).collect();
                 vacate(&mut future, job.ask(), &tenants, fits)?.len()
             } else if fits(&future) {
                 0

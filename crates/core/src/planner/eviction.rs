@@ -6,6 +6,7 @@ use super::accounts::{Charge, Gauge, Limit};
 use super::backlog::Waiting;
 use super::claim::{Claim, Place};
 use super::clearance::Clearance;
+use super::lifecycle::Running;
 use super::roster::Occupant;
 use super::victims::{Grounds, Hunt};
 use super::{Eviction, EvictionCause, Job, Plan, Planner};
@@ -13,6 +14,7 @@ use crate::allocation::{Allocation, Part};
 use crate::ids::{JobId, NodeId};
 use crate::ledger::{NodeBook, Term};
 use crate::place::cores;
+use crate::units::Time;
 
 /// Nobody is moved to save a job less waiting than this.
 const WORTH_A_MOVE: Duration = Duration::from_secs(600);
@@ -228,14 +230,30 @@ impl Planner {
     }
 
     fn evict(&mut self, id: JobId, cause: EvictionCause, plan: &mut Plan) {
-        let Some(running) = self.running.get_mut(&id).filter(|running| !running.is_evicted) else {
-            return;
-        };
+        if let Some(running) = self.mark_evicted(id, self.now + self.policy.grace) {
+            running.job.moves += u32::from(matches!(cause, EvictionCause::Move(_)));
+            plan.evictions.push(Eviction { job: id, cause });
+        }
+    }
+
+    /// A running job is on its way out, so nobody else is to be evicted for the room that it has.
+    pub fn note_leaving(&mut self, id: JobId, now: Time) {
+        self.advance(now);
+        self.mark_evicted(id, self.now);
+    }
+
+    /// `None` if it was so already.
+    fn mark_evicted(&mut self, id: JobId, gone_by: Time) -> Option<&mut Running> {
+        let running = self.running.get_mut(&id).filter(|running| !running.is_evicted)?;
         running.is_evicted = true;
-        running.job.moves += u32::from(matches!(cause, EvictionCause::Move(_)));
-        running.term.end = running.term.end.min(self.now + self.policy.grace);
+        running.term.end = running.term.end.min(gone_by);
         self.ledger.set_end(id, &running.allocation, running.term.end);
         self.accounts.note_eviction(&running.charge, self.now);
-        plan.evictions.push(Eviction { job: id, cause });
+        Some(running)
+    }
+
+    /// Whether jobs have been evicted for a waiting one, and have yet to leave.
+    pub fn is_clearing_for(&self, id: JobId) -> bool {
+        self.pinned.iter().any(|pinned| pinned.job.id == id)
     }
 }

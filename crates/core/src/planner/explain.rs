@@ -61,6 +61,11 @@ impl Planner {
         }))
     }
 
+    /// Whether a waiting job would pass a limit, counting what is promised to those ahead of it.
+    pub fn is_at_a_limit(&self, id: JobId) -> bool {
+        self.backlog.get(id).is_some_and(|it| self.exceeded(&it.job, &it.charge).is_some())
+    }
+
     /// Enough nodes have room. They may be too far apart, or reserved.
     fn why_not_what_is_free(&self, job: &Job) -> Option<Reason> {
         let (Request { nodes: wanted, spread, .. }, term) = (&job.request, job.term_from(self.now));

@@ -26,6 +26,12 @@ pub struct Job {
     pub restartable: bool,
     /// How often it has been moved to make room.
     pub moves: u32,
+    /// Whether others may be evicted for it.
+    pub may_evict: bool,
+    /// Nothing evicts it.
+    pub is_protected: bool,
+    /// A service, whose end nobody should wait for.
+    pub is_endless: bool,
     pub throttle: Option<Throttle>,
     /// The reservation to run in.
     pub reservation: Option<String>,
@@ -78,6 +84,9 @@ impl Job {
             since,
             restartable: false,
             moves: 0,
+            may_evict: true,
+            is_protected: false,
+            is_endless: false,
             throttle: None,
             reservation: None,
         }

@@ -44,6 +44,27 @@ impl Planner {
         plan.starts.pop().map(|(_, allocation)| allocation)
     }
 
+    /// Starts `job` now in the stead of the waiting job `turn`: within its limits, and with no room
+    /// that the last plan kept for jobs ahead of that one.
+    pub fn offer_in_turn(&mut self, job: Job, turn: JobId, now: Time) -> Option<Allocation> {
+        self.advance(now);
+        self.catch_up();
+        let charge = self.charge_for(&job);
+        if self.is_clearing_for(turn)
+            || self.exceeded(&Job { id: turn, ..job.clone() }, &charge).is_some()
+        {
+            return None;
+        }
+        let own = self.claims.iter().position(|claim| claim.job == turn);
+        let behind = self.claims.split_off(own.unwrap_or(self.claims.len()));
+        let mut plan = Plan::default();
+        if let Some(allocation) = self.place(&job) {
+            self.start(job, charge, allocation, &mut plan);
+        }
+        self.claims.extend(behind);
+        plan.starts.pop().map(|(_, allocation)| allocation)
+    }
+
     /// Books a job that is already running.
     pub fn adopt(
         &mut self,

@@ -134,6 +134,10 @@ impl Planner {
         self.backlog.recall_leads(&waiting);
     }
 
+    pub fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
     pub fn ledger(&self) -> &Ledger {
         &self.ledger
     }

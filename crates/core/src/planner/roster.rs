@@ -37,6 +37,7 @@ pub(super) struct Occupant {
     pub cards: u64,
     pub has_whole_cards: bool,
     pub is_evicted: bool,
+    pub is_protected: bool,
     pub is_movable: bool,
     /// Whether it gives way to higher priorities.
     pub yields: bool,
@@ -75,6 +76,7 @@ impl Roster {
                 cards: devices.iter().fold(0, |cards, device| cards | card_bit(device.gpu)),
                 has_whole_cards: devices.iter().any(|device| device.grant == Grant::Whole),
                 is_evicted: running.is_evicted,
+                is_protected: running.job.is_protected,
                 is_movable: running.job.is_movable(),
                 yields: running.yields,
                 names_reservation: running.job.reservation.is_some(),

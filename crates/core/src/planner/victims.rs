@@ -115,6 +115,8 @@ impl Planner {
         let Waiting { job, charge, lane, .. } = hunt.waiting;
         let is_reserved = || self.calendar.of(&self.running[&victim.job].job).is_some();
         if victim.is_evicted
+            || victim.is_protected
+            || !job.may_evict
             || victim.pass == self.pass
             || victim.names_reservation && is_reserved()
         {

@@ -88,7 +88,8 @@ impl Refusal {
     /// The nodes that could serve `request` if they were empty and healthy, where there are enough.
     pub fn suitable_nodes(ledger: &Ledger, request: &Request) -> Result<Vec<NodeId>, Self> {
         let shape = &request.shape;
-        let mut nodes: Vec<&NodeBook> = ledger.nodes().iter().collect();
+        let allowed = ledger.nodes().iter().filter(|node| shape.hosts.allow(node.spec()));
+        let mut nodes: Vec<&NodeBook> = allowed.collect();
         if shape.devices > 0 {
             check_cards(ledger, shape)?;
             keep_with(&mut nodes, shape.devices, |node| devices_when_empty(node, shape))

@@ -38,6 +38,10 @@ pub enum Shortage {
     Nodes { wanted: usize, free: usize },
 }
 
+fn allowed<'a>(ledger: &'a Ledger, ask: Ask<'a>) -> impl Iterator<Item = &'a NodeBook> {
+    ledger.nodes().iter().filter(move |node| ask.shape.hosts.allow(node.spec()))
+}
+
 fn free_now(free: usize) -> String {
     match free {
         0 => "none is free".to_owned(),
@@ -89,9 +93,9 @@ impl Shortage {
         }
         let devices_free = |node: &NodeBook| ask.devices_free(node.spec(), node.room());
         let with_devices =
-            || ledger.nodes().iter().filter(|node| devices_free(node) >= shape.devices);
+            || allowed(ledger, ask).filter(|node| devices_free(node) >= shape.devices);
         let Some(free) = with_devices().map(|node| node.room().cpus).max() else {
-            let free = ledger.nodes().iter().map(devices_free).max().unwrap_or(0);
+            let free = allowed(ledger, ask).map(devices_free).max().unwrap_or(0);
             return Some(Self::of_devices(ledger, ask, free));
         };
         if free < shape.cpus {
@@ -111,7 +115,7 @@ impl Shortage {
 
     fn of_devices(ledger: &Ledger, ask: Ask<'_>, free: usize) -> Self {
         let cards = || {
-            ledger.nodes().iter().flat_map(move |node| {
+            allowed(ledger, ask).flat_map(move |node| {
                 ask.cards(node.spec(), node.room()).map(move |(index, room)| (node, index, room))
             })
         };

@@ -137,6 +137,12 @@ impl Config {
 }
 
 impl Queue {
+    pub fn admits(&self, user: &String, groups: &[String]) -> bool {
+        (self.users.is_empty() && self.groups.is_empty())
+            || self.users.contains(user)
+            || self.groups.iter().any(|group| groups.contains(group))
+    }
+
     fn spec(&self, QueueName(name): &QueueName) -> QueueSpec {
         let usual = QueueSpec::named(name);
         QueueSpec {

@@ -64,7 +64,7 @@ pub(super) fn from_stored(ledger: &Ledger, parts: &[BookedPart]) -> Allocation {
 }
 
 /// A MIG device has its card's UUID until the engine reports its own.
-pub(super) fn devices(ledger: &Ledger, part: &Part) -> Vec<api::Device> {
+pub fn devices(ledger: &Ledger, part: &Part) -> Vec<api::Device> {
     let node = ledger.node(part.node);
     let device = |device: &Device| {
         let card = &node.spec().gpus[device.gpu];

@@ -37,6 +37,7 @@ use jiff::Timestamp;
 use tokio::sync::oneshot;
 
 pub(crate) use arrays::must_be_single;
+pub use booking::devices;
 pub(crate) use handle::{Handle, Message};
 pub(crate) use submitting::output_path;
 

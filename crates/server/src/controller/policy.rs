@@ -12,7 +12,7 @@ use berth_store::FairShare;
 
 use super::Controller;
 use crate::caller::Caller;
-use crate::config::Config;
+use crate::config::{Config, Queue};
 
 /// A crash forgets at most this much of fair share's history.
 const FAIR_SHARE_SAVED_EVERY: Duration = Duration::from_secs(60);
@@ -54,12 +54,7 @@ impl Controller {
     }
 
     pub(super) fn may_use_queue(&self, caller: &Caller, name: &str) -> Result<(), Problem> {
-        let keeps_out = |queue: &crate::config::Queue| {
-            let is_open = queue.users.is_empty() && queue.groups.is_empty();
-            !(is_open
-                || queue.users.contains(&caller.name)
-                || queue.groups.iter().any(|group| caller.groups.contains(group)))
-        };
+        let keeps_out = |queue: &Queue| !queue.admits(&caller.name, &caller.groups);
         if !caller.is_admin && self.config.queues_over(name).any(keeps_out) {
             let message = format!("the queue {name:?} is not open to you; see `berth queues`");
             return Err(Problem::new(ProblemKind::Forbidden, message));

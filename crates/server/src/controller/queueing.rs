@@ -14,17 +14,18 @@ impl Controller {
     pub(super) fn planned(&self, record: &JobRecord) -> Result<planner::Job, InvalidRequest> {
         let job = &record.job;
         let throttle = |(array, most)| Throttle { array: JobId(array), most };
+        let (request, since) = (
+            job.request.clone().settle()?,
+            job.eligible_at.map_or(self.now, |at| Time(at.as_millisecond())),
+        );
         Ok(planner::Job {
-            id: JobId(job.id),
-            user: UserId(record.uid),
-            request: job.request.clone().settle()?,
             queue: job.queue.clone(),
             priority: job.priority,
-            since: job.eligible_at.map_or(self.now, |at| Time(at.as_millisecond())),
             restartable: job.restartable,
             moves: record.moves,
             throttle: job.array_id.zip(job.array_throttle).map(throttle),
             reservation: job.reservation.clone(),
+            ..planner::Job::new(JobId(job.id), UserId(record.uid), request, since)
         })
     }
 

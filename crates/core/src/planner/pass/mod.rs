@@ -218,8 +218,12 @@ impl<'a> Pass<'a> {
     fn claim(&mut self, waiting: &Waiting) {
         let (planner, job) = (&mut *self.planner, &waiting.job);
         planner.catch_up();
-        let Some(claim) = planner.find_claim(job, &self.earlier_claims) else { return };
         let claims = planner.claims.len();
+        let Some(claim) = planner.find_claim(job, &self.earlier_claims) else {
+            // Services may be in its way, which never end but may give way.
+            planner.evict_for(job.id, Grounds::Right, self.plan);
+            return self.note_claims_after(claims);
+        };
         let is_worth_evicting = claim.term.start > planner.now + planner.policy.grace;
         if !(is_worth_evicting && planner.evict_for(job.id, Grounds::Right, self.plan)) {
             let charge = &waiting.charge;
