@@ -98,7 +98,10 @@ impl Reader<'_> {
 
     fn parsed<T: FromStr<Err: Display>>(&mut self, name: &str) -> Option<T> {
         let text = self.text(&[name])?;
-        let note = |cause| self.mistake.get_or_insert(format!("{name} {text:?}: {cause}"));
-        text.trim().parse().map_err(note).ok()
+        let parsed = text.trim().parse();
+        if let Err(cause) = &parsed {
+            self.mistake.get_or_insert(format!("{name} {text:?}: {cause}"));
+        }
+        parsed.ok()
     }
 }
