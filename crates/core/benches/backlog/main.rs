@@ -28,6 +28,13 @@ const WARM_UP: usize = 5000;
 const EVENTS: usize = 5000;
 const TARGET: Duration = Duration::from_millis(2);
 
+/// An arrival or an exit, or a pass that the planner itself asked for.
+#[derive(Clone, Copy, PartialEq)]
+enum Event {
+    Job,
+    Timer,
+}
+
 struct Run {
     planner: Planner,
     workload: Workload,
@@ -61,13 +68,31 @@ impl Run {
     }
 
     /// Arrivals keep the queue at its length.
-    fn event(&mut self) {
-        if self.limits.len() - self.fates.len() < WAITING {
+    fn event(&mut self) -> Event {
+        let wake = self.planner.next_wake().filter(|&wake| wake < self.exits.first().unwrap().0);
+        let event = if self.limits.len() - self.fates.len() < WAITING {
             self.arrive();
+            Event::Job
+        } else if let Some(wake) = wake {
+            self.now = self.now.max(wake);
+            Event::Timer
         } else {
             self.exit();
-        }
+            Event::Job
+        };
         self.plan();
+        event
+    }
+
+    /// The CPU time and the wall time of each event, until `count` jobs have come or gone.
+    fn time(&mut self, mut count: usize) -> Vec<(Event, [Duration; 2])> {
+        let mut times = Vec::new();
+        while count > 0 {
+            let (before, event, after) = (clocks(), self.event(), clocks());
+            times.push((event, [after[0] - before[0], after[1] - before[1]]));
+            count -= usize::from(event == Event::Job);
+        }
+        times
     }
 
     fn plan(&mut self) {
@@ -124,16 +149,11 @@ fn main() -> ExitCode {
         (0..2000).for_each(|_| run.arrive());
         run.plan();
     }
-    (0..WARM_UP).for_each(|_| run.event());
+    run.time(WARM_UP);
 
     (run.starts, run.evictions) = (0, 0);
-    let timed = |_| {
-        let before = clocks();
-        run.event();
-        let after = clocks();
-        [after[0] - before[0], after[1] - before[1]]
-    };
-    let times: Vec<[Duration; 2]> = (0..EVENTS).map(timed).collect();
+    let times = run.time(EVENTS);
+    let of = |kind: Event| times.iter().filter(move |time| time.0 == kind).map(|time| time.1);
 
     let gpus = run.planner.ledger().nodes().iter().flat_map(|node| node.gpus());
     let busy = gpus.filter(|gpu| !gpu.holdings().is_empty()).count();
@@ -142,8 +162,10 @@ fn main() -> ExitCode {
         "{NODES} nodes, {busy} GPUs busy, {USERS} users, {running} running, {waiting} waiting"
     );
     println!("{EVENTS} events gave {} starts and {} evictions", run.starts, run.evictions);
-    let p99 = report("CPU time", times.iter().map(|time| time[0]));
-    report("wall time", times.iter().map(|time| time[1]));
+    let p99 = report("CPU time", of(Event::Job).map(|time| time[0]));
+    report("wall time", of(Event::Job).map(|time| time[1]));
+    println!("the planner asked for {} passes besides", of(Event::Timer).count());
+    report("CPU time", of(Event::Timer).map(|time| time[0]));
     println!("the target is {TARGET:?} at the 99th percentile");
     ExitCode::from(u8::from(p99 > TARGET))
 }

@@ -2,14 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::roster::whole_cards;
+use super::roster::{card_bit, whole_cards};
 use super::vacate::vacate;
 use super::{Job, Planner};
 use crate::allocation::Part;
 use crate::ids::{JobId, NodeId};
 use crate::ledger::{NodeBook, Term};
+use crate::request::Request;
 use crate::room::Room;
 use crate::units::Time;
+
+/// Past this, a search settles for the best of the nodes that it has worked out.
+const MOST_EXTRA: usize = 26;
 
 #[derive(Debug, Clone)]
 pub(super) struct Claim {
@@ -28,6 +32,16 @@ pub(super) struct Place {
     pub part: Part,
     /// What will be left of the node once the job has started.
     pub spare: Room,
+}
+
+/// A node's opening, or a lower bound on it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Prospect {
+    cost: (Time, usize),
+    /// Whether it is not favoured, and how many jobs it has.
+    tie: (bool, u32),
+    node: NodeId,
+    is_exact: bool,
 }
 
 /// When one node could take its part of a job.
@@ -102,41 +116,42 @@ impl Planner {
         nodes: impl Iterator<Item = NodeId>,
         favoured: usize,
     ) -> Option<Claim> {
-        let bound = |(at, id): (usize, NodeId)| {
-            Some((
-                at >= favoured,
-                self.not_before(id, job)?,
-                self.rosters[id.0].occupants.len(),
-                id,
-            ))
+        let prospect = |(at, node): (usize, NodeId)| {
+            let time = self.not_before(node, job)?;
+            let tie = (at >= favoured, self.rosters[node.0].occupants.len() as u32);
+            Some(Prospect { cost: (time, 0), tie, node, is_exact: false })
         };
-        let mut prospects: Vec<_> = nodes.enumerate().filter_map(bound).collect();
+        let mut prospects: Vec<Prospect> = nodes.enumerate().filter_map(prospect).collect();
+        self.defer_to_rivals(job, &mut prospects);
 
-        // Working out an opening is dear, so nodes are tried in batches, the likeliest first.
-        let mut batch = job.request.nodes + 3;
-        let enough = 8 * batch;
-        let (mut rest, mut openings) = (prospects.as_mut_slice(), Vec::new());
+        // Working out an opening is dear, so it is done for the nodes that would be chosen if their
+        // bounds held, and a few more each time that they do not.
+        let mut openings: BTreeMap<NodeId, Opening> = BTreeMap::new();
+        let mut extra = 0;
         let (start, chosen) = loop {
-            let tried;
-            if batch < rest.len() {
-                rest.select_nth_unstable(batch);
+            let exact = || prospects.iter().copied().filter(|it| it.is_exact).collect::<Vec<_>>();
+            if let Some(gang) =
+                (extra > MOST_EXTRA).then(|| self.soonest_gang(job, &mut exact())).flatten()
+            {
+                break gang;
             }
-            (tried, rest) = rest.split_at_mut(batch.min(rest.len()));
-            tried.sort_unstable();
-            let copies = tried.iter().map(|&(.., node)| Box::new(self.ledger.node(node).clone()));
-            openings.extend(copies.filter_map(|node| self.opening(node, job, self.now)));
-            openings.sort_by_key(|opening| opening.cost);
-            let next_bound = rest.first().map(|prospect| prospect.1);
-            match self.soonest_gang(job, &openings) {
-                Some(gang)
-                    if openings.len() >= enough
-                        || next_bound.is_none_or(|bound| bound >= gang.0) =>
-                {
-                    break gang;
+            let (start, chosen) = self.soonest_gang(job, &mut prospects)?;
+            if chosen.iter().all(|node| openings.contains_key(node)) {
+                break (start, chosen);
+            }
+            let mut left = extra;
+            prospects.retain_mut(|prospect| {
+                if prospect.is_exact || (left == 0 && !chosen.contains(&prospect.node)) {
+                    return true;
                 }
-                None if rest.is_empty() => return None,
-                _ => batch *= 2,
-            }
+                left -= usize::from(!chosen.contains(&prospect.node));
+                let copy = Box::new(self.ledger.node(prospect.node).clone());
+                let Some(opening) = self.opening(copy, job, self.now) else { return false };
+                (prospect.cost, prospect.is_exact) = (opening.cost, true);
+                openings.insert(prospect.node, opening);
+                true
+            });
+            extra = 3 * extra + 2;
         };
         let place = |mut opening: Opening| {
             if opening.cost.0 < start {
@@ -145,7 +160,7 @@ impl Planner {
             let Opening { cost: (time, _), future } = opening;
             Some((future.id(), Place::within(&future, self.unpromised(&future, job, time), job)?))
         };
-        let openings = openings.into_iter().filter(|opening| chosen.contains(&opening.future.id()));
+        let openings = chosen.iter().filter_map(|node| openings.remove(node));
         Some(Claim {
             job: job.id,
             pass: self.pass,
@@ -159,11 +174,54 @@ impl Planner {
         })
     }
 
-    fn soonest_gang(&self, job: &Job, openings: &[Opening]) -> Option<(Time, BTreeSet<NodeId>)> {
-        let nodes: Vec<NodeId> = openings.iter().map(|opening| opening.future.id()).collect();
-        let (needed, chosen) =
-            self.topology.gather_from_fewest(&nodes, job.request.nodes, &job.request.spread)?;
-        Some((openings[needed - 1].cost.0, chosen.into_iter().collect()))
+    /// Sorts as many of `prospects` as it has to look at.
+    fn soonest_gang(
+        &self,
+        job: &Job,
+        prospects: &mut [Prospect],
+    ) -> Option<(Time, BTreeSet<NodeId>)> {
+        let Request { nodes: wanted, spread, .. } = &job.request;
+        let mut first = 8 * (wanted + 3);
+        loop {
+            if first < prospects.len() {
+                prospects.select_nth_unstable(first);
+            }
+            let (is_all, end) = (first >= prospects.len(), first.min(prospects.len()));
+            prospects[..end].sort_unstable();
+            let nodes: Vec<NodeId> =
+                prospects[..end].iter().map(|prospect| prospect.node).collect();
+            match self.topology.gather_from_fewest(&nodes, *wanted, spread) {
+                Some((needed, chosen)) => {
+                    return Some((prospects[needed - 1].cost.0, chosen.into_iter().collect()));
+                }
+                None if is_all => return None,
+                None => first *= 4,
+            }
+        }
+    }
+
+    /// The nodes that look best are mostly those that the jobs ahead have claimed.
+    fn defer_to_rivals(&self, job: &Job, prospects: &mut [Prospect]) {
+        let wanted = whole_cards(&job.request.shape);
+        if wanted == 0 || self.claims.is_empty() {
+            return;
+        }
+        let mut rivals: Vec<Option<Term>> = vec![None; self.ledger.nodes().len()];
+        for claim in self.claims.iter().filter(|claim| claim.term.end < Time::NEVER) {
+            for (node, Place { part, .. }) in &claim.places {
+                let taken =
+                    part.devices.iter().fold(0u64, |cards, device| cards | card_bit(device.gpu));
+                if self.rosters[node.0].clear_at.len() < wanted + taken.count_ones() as usize {
+                    rivals[node.0].get_or_insert(claim.term);
+                }
+            }
+        }
+        for Prospect { cost: (time, _), node, .. } in prospects {
+            if let Some(rival) = rivals[node.0].filter(|rival| rival.overlaps(job.term_from(*time)))
+            {
+                *time = rival.end;
+            }
+        }
     }
 
     /// A quick lower bound on the node's opening; `None` if it will never have one.

@@ -8,6 +8,7 @@ use super::claim::{Claim, Place};
 use super::clearance::Clearance;
 use super::lifecycle::Running;
 use super::roster::Occupant;
+use super::upkeep::NEXT_SEARCH_AFTER;
 use super::victims::{Grounds, Hunt};
 use super::{Eviction, EvictionCause, Job, Plan, Planner};
 use crate::allocation::{Allocation, Part};
@@ -18,8 +19,7 @@ use crate::units::Time;
 
 /// Nobody is moved to save a job less waiting than this.
 const WORTH_A_MOVE: Duration = Duration::from_secs(600);
-/// With more jobs running than this, a search that found nothing is not repeated at every pass.
-const FEW_JOBS: usize = 256;
+/// On a large cluster, a search that found nothing is not repeated at every pass.
 const SEARCH_PAUSE: Duration = Duration::from_secs(5);
 const MOVE_PAUSE: Duration = Duration::from_secs(60);
 
@@ -154,10 +154,14 @@ impl Planner {
             self.wake_at(again);
             return false;
         }
+        if std::mem::replace(&mut self.hunted_in, self.pass) == self.pass && self.is_large() {
+            self.wake_at(self.now + NEXT_SEARCH_AFTER);
+            return false;
+        }
         self.catch_up();
         let hunt = self.hunt(&waiting, grounds);
         let Some(clearance) = self.cheapest_clearance(&hunt) else {
-            if self.running.len() > FEW_JOBS {
+            if self.is_large() {
                 let pause = if grounds == Grounds::Move { MOVE_PAUSE } else { SEARCH_PAUSE };
                 self.fruitless_searches.insert((id, grounds), self.now + pause);
             }

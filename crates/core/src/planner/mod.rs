@@ -87,6 +87,8 @@ pub struct Planner {
     /// The nodes that may have room which the last pass did not see or could not use.
     lately_freed: BTreeSet<NodeId>,
     fruitless_searches: BTreeMap<(JobId, Grounds), Time>,
+    /// The last pass that searched for victims.
+    hunted_in: u64,
     wake: Option<Time>,
 }
 

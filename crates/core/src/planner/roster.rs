@@ -98,7 +98,7 @@ impl Roster {
 }
 
 /// Cards past the 64th have none, which only makes a bound on their cost less tight.
-fn card_bit(index: usize) -> u64 {
+pub(super) fn card_bit(index: usize) -> u64 {
     1u64.unbounded_shl(index as u32)
 }
 

@@ -1,5 +1,7 @@
 //! Keeping up with the clock and the machines.
 
+use std::time::Duration;
+
 use super::admission::Catalogue;
 use super::roster::Roster;
 use super::{Plan, Planner};
@@ -10,6 +12,10 @@ use crate::request::DeviceKind;
 use crate::topology::Topology;
 use crate::units::Time;
 
+/// On a large cluster a pass makes one search for a new claim and one for victims, so that starts
+/// are not held up, and asks for another pass if it had more to make.
+pub(super) const NEXT_SEARCH_AFTER: Duration = Duration::from_millis(100);
+
 impl Planner {
     /// When to plan again even if nothing has happened.
     pub fn next_wake(&self) -> Option<Time> {
@@ -19,6 +25,12 @@ impl Planner {
             .flat_map(|it| [it.term.start, it.term.end])
             .filter(|&edge| edge > self.now);
         edges.chain(self.spread_at.first().map(|&(time, _)| time)).chain(self.wake).min()
+    }
+
+    /// Whether searches of the whole cluster are dear enough to be rationed.
+    pub(super) fn is_large(&self) -> bool {
+        const FEW_JOBS: usize = 256;
+        self.running.len() > FEW_JOBS
     }
 
     pub(super) fn advance(&mut self, now: Time) {

@@ -160,32 +160,46 @@ impl Planner {
             if roster.idle < wanted.max(1) && !roster.classes.iter().any(|it| hunt.may_take(it)) {
                 return (request.nodes > 1 && wanted == 0).then_some((0.0, node));
             }
-            let cheapest = self.prey(hunt, node).map(|it| hunt.price(it)).reduce(f64::min);
+            let cheapest = self.price_cards(hunt, roster, wanted, &mut costs)?;
             // A gang may have some of its nodes for nothing, but not all.
-            let least = if request.nodes > 1 { 0.0 } else { cheapest? };
-            if wanted == 0 {
-                return Some((least, node));
-            }
-            self.price_cards(hunt, roster, &mut costs);
-            let cards: f64 = costs.get(..wanted)?.iter().sum();
-            cards.is_finite().then_some((cards.max(least), node))
+            let least = if request.nodes > 1 { 0.0 } else { cheapest };
+            let cost = costs[..wanted].iter().sum::<f64>().max(least);
+            cost.is_finite().then_some((cost, node))
         };
         nodes.iter().filter_map(bound).collect()
     }
 
-    /// What each card costs to clear, cheapest first, if a job's price is spread over its cards.
-    fn price_cards(&self, hunt: &Hunt<'_>, roster: &Roster, costs: &mut Vec<f64>) {
+    /// Puts the `wanted` cards that cost least to clear first in `costs`, if there are so many, with
+    /// a job's price spread over its cards. Gives the price of the cheapest job.
+    fn price_cards(
+        &self,
+        hunt: &Hunt<'_>,
+        roster: &Roster,
+        wanted: usize,
+        costs: &mut Vec<f64>,
+    ) -> Option<f64> {
+        let spare = roster.clear_at.len().checked_sub(wanted)?;
         costs.clear();
         costs.resize(roster.clear_at.len(), 0.0);
+        let (mut cheapest, mut kept) = (f64::INFINITY, 0u64);
         for occupant in roster.occupants.iter().filter(|it| !it.is_evicted) {
             let price = self.cause(hunt, occupant, &[]).map(|_| hunt.price(occupant));
-            let each = price.unwrap_or(f64::INFINITY) / f64::from(occupant.cards.count_ones());
-            let mut cards = occupant.cards;
+            kept |= if price.is_none() { occupant.cards } else { 0 };
+            if kept.count_ones() as usize > spare {
+                return None;
+            }
+            let price = price.unwrap_or(f64::INFINITY);
+            cheapest = cheapest.min(price);
+            let mut cards = if wanted == 0 { 0 } else { occupant.cards };
+            let each = price / f64::from(cards.count_ones());
             while cards != 0 {
                 costs[cards.trailing_zeros() as usize] += each;
                 cards &= cards - 1;
             }
         }
-        costs.sort_unstable_by(f64::total_cmp);
+        if wanted > 0 && spare > 0 {
+            costs.select_nth_unstable_by(wanted - 1, f64::total_cmp);
+        }
+        Some(cheapest)
     }
 }

@@ -127,3 +127,40 @@ fn a_job_is_not_moved_if_it_cannot_restart_will_soon_end_or_has_nowhere_to_go() 
     site.submit("--gpus 2 --cpus 4");
     assert_eq!(site.evictions, [""; 0]);
 }
+
+#[test]
+fn a_large_cluster_spreads_its_searches_over_passes_and_misses_none() {
+    let mut site = Site::new(nodes(40, 8), Policy::default());
+    for _ in 0..320 {
+        site.submit("--gpus 1 --restartable");
+    }
+    let urgent: Vec<JobId> = (0..6).map(|_| site.submit("--gpus 2 --priority 1")).collect();
+    site.pass("11s");
+    assert_eq!((site.count_running(&urgent), site.evictions.len()), (6, 12));
+}
+
+#[test]
+fn nothing_is_kept_for_the_end_of_a_service_but_it_gives_way() {
+    let mut site = Site::with_gpus(3);
+    site.submit("--gpus 1 --service --restartable --protected");
+    let service = site.submit("--gpus 1 --service --restartable");
+    site.submit("--gpus 2 --priority 1 --meek");
+    let small = site.submit("--gpus 1 --restartable");
+    assert!(site.is_running(small) && site.evictions.is_empty());
+    let urgent = site.submit("--gpus 2 --priority 2");
+    site.pass("10s");
+    assert_eq!([urgent, service].map(|job| site.is_running(job)), [true, false]);
+}
+
+#[test]
+fn a_job_kept_to_some_nodes_starts_and_evicts_only_there() {
+    let mut site = Site::new(nodes(3, 1), Policy::default());
+    let low = site.submit("--gpus 1 --on n2 --restartable");
+    let waiting = site.submit("--gpus 1 --on n2");
+    assert_eq!(site.nodes(low), [2]);
+    assert!(site.why(waiting).starts_with("gpus_busy"));
+    let high = site.submit("--gpus 1 --on n2 --priority 1");
+    site.pass("10s");
+    assert_eq!(site.nodes(high), [2]);
+    assert!(site.refusal("--gpus 1 --nodes 2 --on n0").contains("only 1 node"));
+}

@@ -1,12 +1,14 @@
 //! A cluster with a policy and a clock, whose jobs use all of their time.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use berth_core::allocation::Allocation;
 use berth_core::ids::{JobId, NodeId, UserId};
 use berth_core::ledger::Term;
 use berth_core::planner::{Job, Outlook, Planner, Reservation, Reserved, Throttle};
 use berth_core::policy::{Policy, QueueSpec};
+use berth_core::request::Hosts;
 use berth_core::topology::TopologySpec;
 use berth_core::units::{MilliGpus, Time, parse_duration};
 
@@ -38,13 +40,17 @@ pub fn gpus(count: u64) -> Option<MilliGpus> {
 /// Reads a request's flags, and those that say whose it is and where it queues. Ann's by default.
 pub fn job(id: JobId, flags: &str, now: Time) -> Job {
     let (mut job, mut rest) = (Job::new(id, ANN, request(""), now), String::new());
-    let mut words = flags.split_whitespace();
+    let (mut words, mut hosts) = (flags.split_whitespace(), Hosts::Any);
     while let Some(flag) = words.next() {
         let mut value = || words.next().unwrap();
         match flag {
             "--bob" => job.user = BOB,
             "--user" => job.user = UserId(value().parse().unwrap()),
             "--restartable" => job.restartable = true,
+            "--service" => job.is_endless = true,
+            "--protected" => job.is_protected = true,
+            "--meek" => job.may_evict = false,
+            "--on" => hosts = Hosts::Only(Arc::new(value().split(',').map(Into::into).collect())),
             "--queue" => job.queue = value().to_owned(),
             "--priority" => job.priority = value().parse().unwrap(),
             "--reservation" => job.reservation = Some(value().to_owned()),
@@ -54,7 +60,9 @@ pub fn job(id: JobId, flags: &str, now: Time) -> Job {
             _ => rest += &format!("{flag} {} ", value()),
         }
     }
-    Job { request: request(&rest), ..job }
+    job.request = request(&rest);
+    job.request.shape.hosts = hosts;
+    job
 }
 
 /// Nodes `n0`, `n1` and so on, of T4s.

@@ -13,6 +13,7 @@ use super::accounts::Gauge;
 use super::backlog::{CellId, GroupId, LaneId, Turn, Waiting};
 use super::claim::Claim;
 use super::rank::{Rank, Ranking};
+use super::upkeep::NEXT_SEARCH_AFTER;
 use super::vacancies::Vacancies;
 use super::victims::Grounds;
 use super::{Job, Plan, Planner};
@@ -48,6 +49,7 @@ pub(super) struct Pass<'a> {
     claims_left: usize,
     /// Some jobs can claim nothing, as when their nodes are drained, and each search costs.
     searches_left: usize,
+    has_new_claim: bool,
     heap: BinaryHeap<Entry>,
 }
 
@@ -66,6 +68,7 @@ impl<'a> Pass<'a> {
             earlier_claims,
             claims_left,
             searches_left: claims_left + 8,
+            has_new_claim: false,
             heap: BinaryHeap::new(),
         }
     }
@@ -217,6 +220,11 @@ impl<'a> Pass<'a> {
 
     fn claim(&mut self, waiting: &Waiting) {
         let (planner, job) = (&mut *self.planner, &waiting.job);
+        let is_new = self.earlier_claims.iter().all(|claim| claim.job != job.id);
+        if is_new && self.has_new_claim && planner.is_large() {
+            self.claims_left -= 1;
+            return planner.wake_at(planner.now + NEXT_SEARCH_AFTER);
+        }
         planner.catch_up();
         let claims = planner.claims.len();
         let Some(claim) = planner.find_claim(job, &self.earlier_claims) else {
@@ -233,6 +241,7 @@ impl<'a> Pass<'a> {
             planner.claims.push(claim);
         }
         self.claims_left -= 1;
+        self.has_new_claim |= is_new;
         self.note_claims_after(claims);
     }
 }
