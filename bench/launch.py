@@ -27,6 +27,7 @@ ROOT = Path(__file__).resolve().parent.parent
 SLOTS = len(os.sched_getaffinity(0))
 ROUNDS = 5
 IDLE_SECONDS = 5
+ARRAY_SIZE = 3000
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,14 @@ def loop_rate(queue: Queue, count: int) -> float:
     subprocess.run(["bash", "-c", loop, str(count), *queue.submit], check=True)
     queue.drain()
     return count / (time.monotonic() - began)
+
+
+def array_rate(berth: str) -> float:
+    """Tasks a second for one array of `true`, run as many at a time as there are cores."""
+    began = time.monotonic()
+    array = call(berth, "submit", "--array", f"1-{ARRAY_SIZE}", "--", "true")
+    call(berth, "wait", array.strip())
+    return ARRAY_SIZE / (time.monotonic() - began)
 
 
 def hyperqueue_rate(scratch: Path, count: int) -> float:
@@ -181,20 +190,22 @@ def main() -> int:
         stamp = scratch / "stamp"
         call("cc", "-O2", "-o", str(stamp), str(ROOT / "bench/stamp.c"))
         delays: dict[str, list[float]] = {"berth": [], "tsp": []}
-        rates: dict[str, list[float]] = {"berth": [], "tsp": [], "hq": []}
+        rates: dict[str, list[float]] = {"berth": [], "tsp": [], "array": [], "hq": []}
         with berth_queue(args.berth, scratch) as berth:
             for _ in range(ROUNDS):
                 with tsp_queue(scratch) as tsp:
                     for peer, queue in (("berth", berth), ("tsp", tsp)):
                         delays[peer] += start_delays_ms(queue, stamp, 40)
                         rates[peer].append(loop_rate(queue, args.jobs))
-                rates["hq"].append(hyperqueue_rate(scratch, args.jobs))
+                rates["array"].append(array_rate(args.berth))
+                rates["hq"].append(hyperqueue_rate(scratch, ARRAY_SIZE))
             time.sleep(11)  # Lets the thread that listed the jobs retire.
             resident, woken = idle_cost(args.berth)
 
     delay = {peer: statistics.median(values) for peer, values in delays.items()}
     rate = {peer: statistics.median(values) for peer, values in rates.items()}
     slower, share = delay["berth"] / delay["tsp"], rate["berth"] / rate["tsp"]
+    lead = rate["array"] / rate["hq"]
     print(f"{SLOTS} cores, medians of {ROUNDS} alternating rounds")
     verdicts = [
         report(
@@ -205,10 +216,15 @@ def main() -> int:
         ),
         report(
             "submit loop",
-            f"Berth {rate['berth']:.0f}/s, task-spooler {rate['tsp']:.0f}/s: {share:.2f}x"
-            f" (HyperQueue, as one job: {rate['hq']:.0f}/s)",
+            f"Berth {rate['berth']:.0f}/s, task-spooler {rate['tsp']:.0f}/s: {share:.2f}x",
             "at least 0.5x",
             share >= 0.5,
+        ),
+        report(
+            "array",
+            f"Berth {rate['array']:.0f}/s, HyperQueue {rate['hq']:.0f}/s: {lead:.2f}x",
+            "at least 1x",
+            lead >= 1,
         ),
         report(
             "idle server",

@@ -14,6 +14,8 @@ mod preemption;
 mod standing;
 mod strays;
 mod telling;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
