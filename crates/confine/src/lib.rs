@@ -23,6 +23,7 @@ use std::path::Path;
 
 pub use account::{Account, as_user, open_as_user};
 pub use confiner::{Confiner, Options};
+pub use devices::device_nodes;
 pub use findings::Finding;
 pub use group::{Entrance, Group};
 pub use limits::{Gpu, Limits};

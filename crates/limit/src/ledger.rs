@@ -2,6 +2,7 @@
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, ErrorKind, Read, Write};
+use std::iter;
 use std::mem::offset_of;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
@@ -15,6 +16,21 @@ pub struct DeviceLimit {
     /// The device's entry in the job's `CUDA_VISIBLE_DEVICES`.
     pub visible_as: String,
     pub bytes: u64,
+}
+
+impl DeviceLimit {
+    /// One for each of a job's devices.
+    pub fn each(
+        uuids: &[String],
+        visible_as: &[String],
+        bytes: impl Iterator<Item = u64>,
+    ) -> Vec<Self> {
+        let names = uuids.iter().cloned().zip(visible_as.iter().cloned());
+        names
+            .zip(bytes)
+            .map(|((uuid, visible_as), bytes)| Self { uuid, visible_as, bytes })
+            .collect()
+    }
 }
 
 /// What a job says about itself. It can write its own ledger, so show this but do not rely on it.
@@ -40,34 +56,56 @@ impl Ledger {
             return Err(io::Error::new(ErrorKind::InvalidInput, problem));
         }
 
-        // Written in full: a hole would be a SIGBUS in the job once the disk has filled up.
-        let mut image = vec![0; file_size(limits.len())];
-        let mut put = |at: usize, bytes: &[u8]| image[at..][..bytes.len()].copy_from_slice(bytes);
-        put(offset_of!(Header, magic), &MAGIC.to_ne_bytes());
-        put(offset_of!(Header, devices), &limits.len().to_ne_bytes());
-        for (index, limit) in limits.iter().enumerate() {
-            let account = file_size(index);
-            put(account + offset_of!(Account, limit), &limit.bytes.to_ne_bytes());
-            put(account + offset_of!(Account, uuid), limit.uuid.as_bytes());
-            put(account + offset_of!(Account, visible_as), limit.visible_as.as_bytes());
-        }
         let mut file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)?;
-        file.write_all(&image)?;
+        // Written in full: a hole would be a SIGBUS in the job once the disk has filled up.
+        file.write_all(&image(limits))?;
         Ok(file)
     }
 
     /// Fails with `InvalidData` if the job has damaged the file. Never blocks or follows a link.
     pub fn read(path: &Path) -> io::Result<Usage> {
-        let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
-        let file = OpenOptions::new().read(true).custom_flags(flags).open(path)?;
-        let mut image = Vec::new();
-        if file.metadata()?.is_file() {
-            file.take(file_size(MAX_DEVICES) as u64).read_to_end(&mut image)?;
-        }
-        parse(&image).ok_or_else(|| {
+        parse(&contents(path)?).ok_or_else(|| {
             io::Error::new(ErrorKind::InvalidData, format!("{} is damaged", path.display()))
         })
     }
+
+    /// Whether the file still has its size, and states these limits and no others.
+    pub fn is_intact(path: &Path, limits: &[DeviceLimit]) -> io::Result<bool> {
+        let (found, made) = (contents(path)?, image(limits));
+        let accounts = (0..limits.len()).map(file_size).flat_map(|at| {
+            [
+                at + offset_of!(Account, limit)..at + offset_of!(Account, peak),
+                at + offset_of!(Account, uuid)..at + offset_of!(Account, held),
+            ]
+        });
+        let mut fixed = accounts.chain(iter::once(0..offset_of!(Header, refusals)));
+        Ok(found.len() == made.len() && fixed.all(|part| found[part.clone()] == made[part]))
+    }
+}
+
+/// Up to one byte more than any ledger has.
+fn contents(path: &Path) -> io::Result<Vec<u8>> {
+    let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
+    let file = OpenOptions::new().read(true).custom_flags(flags).open(path)?;
+    let mut image = Vec::new();
+    if file.metadata()?.is_file() {
+        file.take(file_size(MAX_DEVICES) as u64 + 1).read_to_end(&mut image)?;
+    }
+    Ok(image)
+}
+
+fn image(limits: &[DeviceLimit]) -> Vec<u8> {
+    let mut image = vec![0; file_size(limits.len())];
+    let mut put = |at: usize, bytes: &[u8]| image[at..][..bytes.len()].copy_from_slice(bytes);
+    put(offset_of!(Header, magic), &MAGIC.to_ne_bytes());
+    put(offset_of!(Header, devices), &limits.len().to_ne_bytes());
+    for (index, limit) in limits.iter().enumerate() {
+        let account = file_size(index);
+        put(account + offset_of!(Account, limit), &limit.bytes.to_ne_bytes());
+        put(account + offset_of!(Account, uuid), limit.uuid.as_bytes());
+        put(account + offset_of!(Account, visible_as), limit.visible_as.as_bytes());
+    }
+    image
 }
 
 fn parse(image: &[u8]) -> Option<Usage> {

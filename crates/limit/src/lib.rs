@@ -10,4 +10,4 @@ mod ledger;
 mod preload;
 
 pub use ledger::{DeviceLimit, Ledger, Usage};
-pub use preload::{VARIABLES, environment, install};
+pub use preload::{VARIABLES, container_ledger, environment, install};

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
-use crate::layout::LEDGER_VARIABLE;
+use crate::layout::{CONTAINER_LEDGER, LEDGER_VARIABLE};
 
 const IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/interposer.so"));
 const NAME_PREFIX: &str = "libberth-limit-";
@@ -61,6 +61,11 @@ pub fn environment(
         ("LD_PRELOAD".into(), OsString::from_vec(libraries.join(&b':'))),
         (LEDGER_VARIABLE.into(), ledger.into()),
     ]
+}
+
+/// Where to mount a ledger so that it holds a container's processes, whatever their environment.
+pub fn container_ledger() -> &'static Path {
+    Path::new(OsStr::from_bytes(CONTAINER_LEDGER.to_bytes()))
 }
 
 /// The dynamic linker splits `LD_PRELOAD` at these, and has no way to escape them.

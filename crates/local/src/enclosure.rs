@@ -115,16 +115,11 @@ impl Enclosures {
         else {
             return Ok(None);
         };
-        let names = prepared.uuids.iter().zip(&prepared.visible_as);
-        let limits =
-            part.devices.iter().zip(names).map(|(device, (uuid, visible_as))| DeviceLimit {
-                uuid: uuid.clone(),
-                visible_as: visible_as.clone(),
-                bytes: device.memory.bytes(),
-            });
+        let bytes = part.devices.iter().map(|device| device.memory.bytes());
+        let limits = DeviceLimit::each(&prepared.uuids, &prepared.visible_as, bytes);
         let ledger = self.ledgers.join(name);
         let created = create_passage(&self.ledgers)
-            .and_then(|()| Ledger::create(&ledger, &limits.collect::<Vec<_>>()))
+            .and_then(|()| Ledger::create(&ledger, &limits))
             .and_then(|file| fchown(file, Some(booking.user.0), None));
         created.map_err(|error| format!("cannot write {}: {error}", ledger.display()))?;
         Ok(Some(Interposer { library, ledger }))

@@ -10,8 +10,8 @@ use berth_api::Check;
 use berth_confine::{Confiner, Options};
 use berth_core::inventory::{GpuStatus, NodeSpec};
 use berth_gpu::virtual_gpus::VirtualSpec;
-use berth_node::{MigSwitching, Node, Settings};
-use berth_server::config::{Config, GpuSelection, XidAction};
+use berth_node::{Node, Settings};
+use berth_server::config::Config;
 use berth_server::engine::{Engine, Events, Order};
 use berth_server::home::Home;
 use tokio::sync::mpsc;
@@ -39,7 +39,7 @@ impl LocalEngine {
     ) -> io::Result<Self> {
         let supervisors = Supervisors::new(home.runs(), spawner_arguments)?;
         let mut settings =
-            Settings { fault_file: Some(home.file("faults.json")), ..settings(config) };
+            Settings { fault_file: Some(home.file("faults.json")), ..config.gpus.node_settings() };
         let mut nodes = open_nodes(&settings, virtual_spec);
         let confiner = confiner(home, config);
         settings.confines_devices = confiner.confines_devices();
@@ -95,7 +95,7 @@ impl Engine for LocalEngine {
 
 /// What a server started now would find. Changes nothing.
 pub fn inspect(home: &Home, config: &Config, virtual_spec: Option<&VirtualSpec>) -> Vec<Check> {
-    let nodes = open_nodes(&settings(config), virtual_spec);
+    let nodes = open_nodes(&config.gpus.node_settings(), virtual_spec);
     checks::of_machine(&nodes, &confiner(home, config), config)
 }
 
@@ -118,23 +118,4 @@ fn confiner(home: &Home, config: &Config) -> Confiner {
         name: format!("{:x}-{:x}", identity.0, identity.1),
         driver_root: config.gpus.driver_root.clone().unwrap_or_else(|| "/".into()),
     })
-}
-
-fn settings(config: &Config) -> Settings {
-    let action = |action: &XidAction| match action {
-        XidAction::Ignore => berth_node::XidAction::Ignore,
-        XidAction::RestartJob => berth_node::XidAction::RestartJob,
-        XidAction::Reset => berth_node::XidAction::Reset,
-        XidAction::Drain => berth_node::XidAction::Drain,
-    };
-    Settings {
-        switch_mig_mode: match &config.gpus.switch_mig_mode {
-            None => MigSwitching::Default,
-            Some(GpuSelection::All(true)) => MigSwitching::All,
-            Some(GpuSelection::All(false)) => MigSwitching::Never,
-            Some(GpuSelection::Only(gpus)) => MigSwitching::Only(gpus.clone()),
-        },
-        xids: config.gpus.xids.iter().map(|(&xid, chosen)| (xid, action(chosen))).collect(),
-        ..Settings::default()
-    }
 }

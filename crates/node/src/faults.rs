@@ -1,12 +1,13 @@
 //! Faults, and the file that carries them across restarts.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use berth_core::mig::Slot;
 use serde::{Deserialize, Serialize};
+
+use crate::replace_file;
 
 const VERSION: u32 = 1;
 
@@ -93,7 +94,7 @@ impl FaultFile {
         {
             tracing::warn!(%error, "could not keep a copy of {}", self.path.display());
         }
-        replace(&self.path, &serde_json::to_vec_pretty(&record)?)?;
+        replace_file(&self.path, &serde_json::to_vec_pretty(&record)?)?;
         (self.record, self.is_damaged) = (record, false);
         Ok(())
     }
@@ -114,15 +115,4 @@ fn read(path: &Path, boot_id: Option<&str>) -> io::Result<BTreeMap<String, Vec<F
         });
     }
     Ok(record.gpus)
-}
-
-/// A crash leaves either the old contents or the new.
-fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
-    let path = std::path::absolute(path)?;
-    let draft = path.with_extension("draft");
-    let mut file = File::create(&draft)?;
-    file.write_all(contents)?;
-    file.sync_all()?;
-    fs::rename(draft, &path)?;
-    path.parent().map_or(Ok(()), |dir| File::open(dir)?.sync_all())
 }

@@ -1,10 +1,13 @@
 //! The machine around the GPUs, and its processes.
 
+use std::cell::LazyCell;
+use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::Instant;
 
+use berth_core::ids::JobId;
 use berth_core::units::Mib;
 use nix::unistd::{Uid, User};
 use rustix::system::{sysinfo, uname};
@@ -22,6 +25,15 @@ pub struct Host {
     pub clock: fn() -> Instant,
 }
 
+/// What all of a job's processes have in common.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Root {
+    /// They descend from it.
+    Process(u32),
+    /// This is part of their cgroup's path.
+    Cgroup(String),
+}
+
 impl Host {
     /// This machine, as far as this process may use it.
     pub fn this() -> Self {
@@ -36,7 +48,7 @@ impl Host {
     }
 
     /// Different after each reboot.
-    pub(crate) fn boot_id(&self) -> Option<String> {
+    pub fn boot_id(&self) -> Option<String> {
         let id = fs::read_to_string(self.proc_dir.join("sys/kernel/random/boot_id")).ok()?;
         Some(id.trim().to_owned())
     }
@@ -60,6 +72,33 @@ impl Host {
         lineage
     }
 
+    /// The job of the process with this `lineage`.
+    pub(crate) fn job_of(&self, lineage: &[u32], roots: &BTreeMap<JobId, Root>) -> Option<JobId> {
+        let cgroups = LazyCell::new(|| lineage.first().map(|&pid| self.cgroups_of(pid)));
+        // The outermost cgroup counts, since a job can name those below its own.
+        let distance = |root: &Root| match root {
+            Root::Process(root) => lineage.iter().position(|pid| pid == root),
+            Root::Cgroup(name) => cgroups.as_ref()?.find(name),
+        };
+        let found = roots.iter().filter_map(|(&job, root)| Some((distance(root)?, job)));
+        found.min().map(|(_, job)| job)
+    }
+
+    pub fn pids(&self) -> impl Iterator<Item = u32> {
+        let entries = fs::read_dir(&self.proc_dir).into_iter().flatten().flatten();
+        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+    }
+
+    /// Whether any process is in a cgroup with `name` in its path.
+    pub fn is_populated(&self, name: &str) -> bool {
+        self.pids().any(|pid| self.cgroups_of(pid).contains(name))
+    }
+
+    /// systemd writes the dashes of a name as underscores.
+    fn cgroups_of(&self, pid: u32) -> String {
+        self.read(pid, "cgroup").unwrap_or_default().replace('_', "-")
+    }
+
     fn parent_of(&self, pid: u32) -> Option<u32> {
         // The name, in brackets, may hold anything. The state and the parent follow it.
         let stat = self.read(pid, "stat")?;
@@ -75,7 +114,8 @@ impl Host {
         Some(user_name(fs::metadata(self.proc_dir.join(pid.to_string())).ok()?.uid()))
     }
 
-    fn read(&self, pid: u32, file: &str) -> Option<String> {
+    /// One of a process's files, such as `cmdline`.
+    pub fn read(&self, pid: u32, file: &str) -> Option<String> {
         let bytes = fs::read(self.proc_dir.join(format!("{pid}/{file}"))).ok()?;
         Some(String::from_utf8_lossy(&bytes).into_owned())
     }

@@ -4,6 +4,7 @@
 //! reports what it sees of each GPU. It knows no engine, and every call is synchronous.
 
 mod card;
+mod durable;
 mod environment;
 mod error;
 mod faults;
@@ -14,6 +15,7 @@ mod node;
 mod settings;
 mod xid;
 
+pub use durable::replace_file;
 pub use environment::JOB_VARIABLES;
 pub use error::PrepareError;
 pub use host::Host;

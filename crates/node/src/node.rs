@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::sync::Arc;
 
 use berth_core::allocation::{Device, Part};
 use berth_core::ids::{JobId, NodeId, UserId};
 use berth_core::inventory::{GpuStatus, NodeSpec};
 use berth_core::ledger::{Conflict, NodeBook};
+use berth_core::mig::MigGeometry;
 use berth_core::units::{Mib, MilliCpus};
 use berth_gpu::nvml::Nvml;
 use berth_gpu::virtual_gpus::VirtualMachine;
@@ -15,6 +17,7 @@ use berth_gpu::{Discovery, Driver, DriverError};
 use crate::card::{Card, Visit};
 use crate::environment::View;
 use crate::faults::FaultFile;
+use crate::host::Root;
 use crate::limit::DriverLimits;
 use crate::{Enforcement, Host, PrepareError, Settings, environment};
 
@@ -65,8 +68,7 @@ pub struct Node {
     driver_version: Option<String>,
     book: NodeBook,
     cards: Vec<Card>,
-    /// The process from which all of a job's others descend.
-    roots: BTreeMap<JobId, u32>,
+    roots: BTreeMap<JobId, Root>,
     limits: BTreeMap<JobId, DriverLimits>,
     peaks: BTreeMap<JobId, Mib>,
     fault_file: Option<FaultFile>,
@@ -79,6 +81,12 @@ impl Node {
     pub fn real(settings: &Settings) -> Self {
         let driver = Nvml::load().map(|nvml| Box::new(nvml) as Box<dyn Driver>);
         Self::new(Host::this(), driver, false, settings)
+    }
+
+    /// The same, for a host whose management library lies at `library`.
+    pub fn with_library(host: Host, library: &Path, settings: &Settings) -> Self {
+        let driver = Nvml::load_from(library).map(|nvml| Box::new(nvml) as Box<dyn Driver>);
+        Self::new(host, driver, false, settings)
     }
 
     /// A machine whose GPUs are treated as real: locked, watched and left in their mode.
@@ -139,6 +147,10 @@ impl Node {
 
     pub fn spec(&self) -> &NodeSpec {
         self.book.spec()
+    }
+
+    pub fn host(&self) -> &Host {
+        &self.host
     }
 
     pub fn statuses(&self) -> Vec<GpuStatus> {
@@ -255,8 +267,17 @@ impl Node {
 
     /// Names the subreaper from which all of the job's processes descend.
     pub fn set_root_process(&mut self, job: JobId, pid: u32) {
+        self.set_root(job, Root::Process(pid));
+    }
+
+    /// Names a cgroup that holds all of the job's processes, by a part of its name that is unique.
+    pub fn set_root_cgroup(&mut self, job: JobId, name: &str) {
+        self.set_root(job, Root::Cgroup(name.to_owned()));
+    }
+
+    fn set_root(&mut self, job: JobId, root: Root) {
         if self.book.tenants().contains_key(&job) {
-            self.roots.insert(job, pid);
+            self.roots.insert(job, root);
             self.visit_each(self.gpus_held_by(job), |card| card.settle_doubts());
         }
     }
@@ -285,6 +306,13 @@ impl Node {
         let outcome = self.visit(gpu)?.order_mode(on);
         self.remember_faults();
         outcome
+    }
+
+    /// Supplies the profiles of a card that does not describe them while MIG is off.
+    pub fn recall_geometry(&mut self, gpu: usize, geometry: Arc<MigGeometry>) {
+        if let Some(card) = self.cards.get_mut(gpu) {
+            card.geometry.get_or_insert(geometry);
+        }
     }
 
     fn recall_faults(&mut self, path: &Path) -> FaultFile {
@@ -329,10 +357,12 @@ impl Node {
                 return Err(error);
             }
         }
-        Ok(self.describe(part))
+        let is_virtual = self.spec().is_virtual;
+        Ok(self.describe(part, self.settings.confines_devices && !is_virtual))
     }
 
-    fn describe(&self, part: &Part) -> Prepared {
+    /// Some or all of a job's prepared devices, for a process that can open those alone, or all.
+    pub fn describe(&self, part: &Part, is_confined: bool) -> Prepared {
         let spec = self.spec();
         let uuid = |device: &Device| {
             let instance = device.mig_place().and_then(|at| self.cards[device.gpu].compute_at(at));
@@ -341,7 +371,7 @@ impl Node {
         let uuids: Vec<String> = part.devices.iter().map(uuid).collect();
         let is_numbered = |card: &&Card| spec.is_virtual || card.keeps_its_cuda_number();
         let numbered = self.cards.iter().take_while(is_numbered).count();
-        let is_confined = self.settings.confines_devices && !spec.is_virtual;
+
         let view = if is_confined { View::Confined } else { View::Open { numbered } };
         let visible_as = environment::visible_as(part, &uuids, view);
         let environment = environment::for_job(spec, part, &uuids, &visible_as);

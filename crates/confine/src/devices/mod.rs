@@ -12,8 +12,8 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
 pub use self::driver::Driver;
-use crate::at;
 use crate::hierarchy::Hierarchy;
+use crate::{Gpu, at};
 
 /// A character device's major and minor.
 type Number = (u32, u32);
@@ -23,6 +23,11 @@ type Number = (u32, u32);
 pub struct Access {
     pub paths: Vec<PathBuf>,
     numbers: Vec<Number>,
+}
+
+/// The nodes that a container needs for `gpus`; `None` if the driver has none under `root`.
+pub fn device_nodes(root: &Path, gpus: &[Gpu]) -> Option<io::Result<Vec<PathBuf>>> {
+    Some(Driver::find(root)?.access(gpus).map(|access| access.paths))
 }
 
 #[derive(Debug, Clone)]

@@ -139,8 +139,7 @@ impl Host {
         }
     }
 
-    pub fn assemble(&self, number: usize, boards: &[Board]) -> VirtualMachine {
-        let name = format!("virtual-{number}");
+    pub fn assemble(&self, name: String, boards: &[Board]) -> VirtualMachine {
         let cards =
             boards.iter().zip(&self.gpu_nodes).enumerate().map(|(index, (board, &node))| {
                 let spec = GpuSpec {

@@ -61,13 +61,23 @@ impl VirtualSpec {
 
     /// Fresh machines named `virtual-1`, `virtual-2` and so on, the same on every call.
     pub fn machines(&self) -> Vec<VirtualMachine> {
+        let (host, boards, count) = self.parts();
+        (1..=count).map(|number| host.assemble(format!("virtual-{number}"), &boards)).collect()
+    }
+
+    /// One such machine, whose UUIDs follow from its name.
+    pub fn machine_named(&self, name: &str) -> VirtualMachine {
+        let (host, boards, _) = self.parts();
+        host.assemble(name.to_owned(), &boards)
+    }
+
+    fn parts(&self) -> (Host, Vec<Board>, usize) {
         let loose = |boards: Vec<Board>| (Host::for_loose_cards(boards.len()), boards, 1);
-        let (host, boards, count) = match &self.0 {
+        match &self.0 {
             Source::Systems { system, count } => (Host::of_system(system), system.boards(), *count),
             Source::Cards(models) => loose(models.iter().map(|model| model.board()).collect()),
             Source::Report { boards, .. } => loose(boards.clone()),
-        };
-        (1..=count).map(|number| host.assemble(number, &boards)).collect()
+        }
     }
 }
 

@@ -1,8 +1,11 @@
 //! The ledger file: a [`Header`], then an [`Account`] for each device. The host shares this module.
 
+use core::ffi::CStr;
 use core::sync::atomic::{AtomicU64, AtomicUsize};
 
 pub const LEDGER_VARIABLE: &str = "BERTH_LIMIT_LEDGER";
+/// A ledger mounted here counts before the variable, which a container's processes can change.
+pub const CONTAINER_LEDGER: &CStr = c"/.berth/ledger";
 pub const MAGIC: u64 = u64::from_le_bytes(*b"berthLg1");
 pub const MAX_DEVICES: usize = 64;
 pub const MAX_PROCESSES: usize = 1024;

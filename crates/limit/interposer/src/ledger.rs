@@ -10,7 +10,8 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use crate::layout::{
-    Account, Header, LEDGER_VARIABLE, MAGIC, MAX_DEVICES, MAX_PROCESSES, file_size,
+    Account, CONTAINER_LEDGER, Header, LEDGER_VARIABLE, MAGIC, MAX_DEVICES, MAX_PROCESSES,
+    file_size,
 };
 use crate::sys::{self, Lock, Mutex};
 
@@ -30,7 +31,9 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn of_this_job() -> Option<Self> {
-        let path = sys::variable(LEDGER_VARIABLE)?;
+        // SAFETY: the path ends with a NUL.
+        let is_mounted = unsafe { sys::access(CONTAINER_LEDGER.as_ptr(), sys::F_OK) } == 0;
+        let path = if is_mounted { CONTAINER_LEDGER } else { sys::variable(LEDGER_VARIABLE)? };
         let ledger = Self::open(path);
         if ledger.is_none() {
             let path = path.to_str().unwrap_or(LEDGER_VARIABLE);

@@ -8,6 +8,7 @@ pub const RTLD_NEXT: usize = usize::MAX;
 pub const RTLD_LAZY: c_int = 1;
 pub const RTLD_NOLOAD: c_int = 4;
 pub const O_RDWR_CLOEXEC: c_int = 0o2_000_002;
+pub const F_OK: c_int = 0;
 pub const SEEK_END: c_int = 2;
 pub const PROT_READ_WRITE: c_int = 3;
 pub const MAP_SHARED: c_int = 1;
@@ -17,6 +18,7 @@ type ForkHandler = Option<unsafe extern "C" fn()>;
 unsafe extern "C" {
     pub fn dlopen(name: *const c_char, flags: c_int) -> usize;
     pub fn dlvsym(library: usize, name: *const c_char, version: *const c_char) -> usize;
+    pub fn access(path: *const c_char, mode: c_int) -> c_int;
     pub fn open(path: *const c_char, flags: c_int, ...) -> c_int;
     pub safe fn lseek(file: c_int, offset: i64, whence: c_int) -> i64;
     pub fn mmap(at: usize, len: usize, prot: c_int, flags: c_int, file: c_int, from: i64) -> isize;

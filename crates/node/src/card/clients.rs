@@ -98,8 +98,7 @@ impl Visit<'_> {
 
     fn judge(&self, process: &GpuProcess) -> Standing {
         let lineage = self.host.lineage(process.pid);
-        let rooted_at = |pid| self.roots.iter().find(|(_, root)| *root == pid);
-        if let Some((&job, _)) = lineage.iter().find_map(rooted_at) {
+        if let Some(job) = self.host.job_of(&lineage, self.roots) {
             return Standing::Ours(Some(job));
         }
         let earlier = self.card.clients.iter().find(|client| client.process.pid == process.pid);

@@ -24,6 +24,7 @@ use self::clients::Client;
 use self::health::Health;
 use self::watchdog::Watchdog;
 use crate::faults::Fault;
+use crate::host::Root;
 use crate::lock::GpuLock;
 use crate::{Access, Host, Incident, PrepareError, Settings};
 
@@ -40,7 +41,7 @@ pub(crate) struct Card {
     mode: MigMode,
     /// The mode that the driver said needs a reset, where it does not show it as pending.
     awaited_mode: Option<bool>,
-    geometry: Option<Arc<MigGeometry>>,
+    pub geometry: Option<Arc<MigGeometry>>,
     instances: Vec<GpuInstance>,
     clients: Vec<Client>,
     /// Memory in use by processes that the driver does not list.
@@ -82,7 +83,7 @@ pub(crate) struct Visit<'a> {
     pub card: &'a mut Card,
     pub driver: &'a mut dyn Driver,
     pub book: &'a GpuBook,
-    pub roots: &'a BTreeMap<JobId, u32>,
+    pub roots: &'a BTreeMap<JobId, Root>,
     pub host: &'a Host,
     pub settings: &'a Settings,
     /// A job that is booked but not started, and so can own no process.

@@ -10,6 +10,7 @@ use std::time::Duration;
 use std::{fmt, fs, io};
 
 use berth_core::units::parse_duration;
+use berth_node::{MigSwitching, XidAction};
 use serde::{Deserialize, Deserializer, de};
 
 pub use self::kubernetes::{GpuMemUnit, Kubernetes};
@@ -47,13 +48,16 @@ pub struct Gpus {
     pub xids: BTreeMap<u32, XidAction>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum XidAction {
-    Ignore,
-    RestartJob,
-    Reset,
-    Drain,
+impl Gpus {
+    pub fn node_settings(&self) -> berth_node::Settings {
+        let switch_mig_mode = match &self.switch_mig_mode {
+            None => MigSwitching::Default,
+            Some(GpuSelection::All(true)) => MigSwitching::All,
+            Some(GpuSelection::All(false)) => MigSwitching::Never,
+            Some(GpuSelection::Only(gpus)) => MigSwitching::Only(gpus.clone()),
+        };
+        berth_node::Settings { switch_mig_mode, xids: self.xids.clone(), ..Default::default() }
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
