@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use clap::error::ErrorKind;
 
-use crate::commands::{doctor, jobs, nodes, reserve, run, serve, sim, submit};
+use crate::commands::{agent, doctor, jobs, nodes, reserve, run, serve, sim, submit};
 use crate::failure::BAD_INPUT;
 use crate::output::{Format, note};
 
@@ -60,6 +60,8 @@ pub enum Command {
     Sim(sim::Sim),
     /// Run the server in the foreground
     Serve(serve::Serve),
+    /// Serve a Kubernetes node's GPUs to its kubelet; the Helm chart runs this
+    Agent(agent::Agent),
     /// Have the server read berth.toml again, and say what is wrong with it
     Reload(Format),
     /// Stop the server; running jobs go on, and the next server takes them up

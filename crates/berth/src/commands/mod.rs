@@ -1,5 +1,6 @@
 //! What each command does.
 
+pub mod agent;
 pub mod doctor;
 mod hardware;
 pub mod jobs;
@@ -29,6 +30,7 @@ pub fn execute(command: Command) -> Exit {
         Command::Hold(jobs) => block_on(jobs.hold()),
         Command::Release(jobs) => block_on(jobs.release()),
         Command::Update(update) => block_on(update.execute()),
+        Command::Agent(agent) => block_on(agent.execute()),
         Command::Attach(attach) => block_on(attach.execute()),
         Command::Exec(exec) => block_on(exec.execute()),
         Command::Nodes(nodes) => block_on(nodes.execute()),

@@ -188,7 +188,7 @@ fn shed_limits() {
     }
 }
 
-fn prepare_process() {
+pub fn prepare_process() {
     let mut files = process::getrlimit(Resource::Nofile);
     files.current =
         files.current.max(Some(files.maximum.map_or(OPEN_FILES, |most| most.min(OPEN_FILES))));

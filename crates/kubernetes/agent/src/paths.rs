@@ -1,0 +1,42 @@
+//! Where the agent's files are.
+
+use std::path::{Path, PathBuf};
+
+use berth_kube_objects::names;
+
+/// The container runtime must find `cdi` and `state` at the same paths as the agent does.
+#[derive(Debug, Clone)]
+pub struct Paths {
+    pub kubelet: PathBuf,
+    pub cdi: PathBuf,
+    pub state: PathBuf,
+    /// The host's `/`.
+    pub host: PathBuf,
+}
+
+impl Paths {
+    pub(crate) fn plugin_socket(&self) -> PathBuf {
+        self.kubelet.join(format!("plugins_registry/{}.sock", names::DRIVER))
+    }
+
+    pub(crate) fn control_socket(&self) -> PathBuf {
+        self.state.join("control.sock")
+    }
+
+    pub(crate) fn claims(&self) -> PathBuf {
+        self.state.join("claims")
+    }
+
+    pub(crate) fn claim(&self, uid: &str) -> PathBuf {
+        self.claims().join(uid)
+    }
+
+    pub(crate) fn cdi_spec(&self, uid: &str) -> PathBuf {
+        self.cdi.join(format!("{}-{uid}.json", names::DRIVER))
+    }
+}
+
+/// Names the file in an error.
+pub(crate) fn at(path: &Path) -> impl Fn(std::io::Error) -> std::io::Error {
+    move |error| std::io::Error::new(error.kind(), format!("{}: {error}", path.display()))
+}

@@ -1,0 +1,179 @@
+//! Carries out orders on one node. It knows neither the API nor the kubelet, and never waits.
+
+mod checkpoint;
+mod portion;
+mod profiles;
+mod watch;
+
+use std::collections::BTreeMap;
+use std::io;
+
+use berth_core::allocation::{Device, Part};
+use berth_core::ids::{JobId, NodeId};
+use berth_core::units::{Mib, MilliCpus};
+use berth_kube_objects::grant::Users;
+use berth_kube_objects::inventory::Inventory;
+use berth_node::{Enforcement, Node, Settings, replace_file};
+
+use self::checkpoint::Checkpoint;
+use self::portion::Limit;
+use self::profiles::Profiles;
+pub use self::watch::{Cause, Stop};
+use crate::paths::at;
+use crate::{HostFiles, Order, Paths, Refusal, cdi};
+
+pub struct Steward {
+    node: Node,
+    paths: Paths,
+    host_files: HostFiles,
+    checkpoint: Checkpoint,
+    profiles: Profiles,
+    /// By the claim's UID.
+    tenancies: BTreeMap<String, Tenancy>,
+    users: Users,
+    last_job: u64,
+    stops: Vec<Stop>,
+}
+
+/// A prepared claim.
+struct Tenancy {
+    order: Order,
+    job: JobId,
+    limits: Vec<Limit>,
+}
+
+impl Steward {
+    /// Takes up what an earlier agent prepared, and changes nothing on the cards.
+    pub fn open(mut node: Node, paths: Paths, host_files: HostFiles) -> io::Result<Self> {
+        let checkpoint = Checkpoint::open(&paths, node.host().boot_id())?;
+        let profiles = Profiles::recall(&paths.state, &mut node);
+        let orders = checkpoint.recover()?;
+        let (tenancies, users, last_job, stops) = Default::default();
+        let mut steward = Self {
+            node,
+            paths,
+            host_files,
+            checkpoint,
+            profiles,
+            tenancies,
+            users,
+            last_job,
+            stops,
+        };
+        orders.into_iter().for_each(|order| steward.adopt(order));
+        steward.node.refresh();
+        Ok(steward)
+    }
+
+    pub fn node(&self) -> &Node {
+        &self.node
+    }
+
+    pub fn inventory(&self) -> Inventory {
+        Inventory::new(self.node.spec(), self.node.statuses())
+    }
+
+    pub fn orders(&self) -> impl Iterator<Item = &Order> {
+        self.tenancies.values().map(|tenancy| &tenancy.order)
+    }
+
+    pub fn reconfigure(&mut self, settings: &Settings) {
+        self.node.reconfigure(settings);
+    }
+
+    /// May be repeated. A claim that is refused for the first time leaves nothing booked.
+    pub fn prepare(&mut self, order: &Order) -> Result<(), Refusal> {
+        let part = self.part(order)?;
+        if let Some(tenancy) = self.tenancies.get(&order.uid) {
+            if !tenancy.order.is_same_as(order) {
+                return Err(Refusal::Reallocated);
+            }
+            return Ok(self.furnish(order, tenancy.job, &part)?);
+        }
+        let job = self.next_job();
+        self.node.prepare(job, self.users.of(&order.pod.namespace), &part)?;
+        self.node.set_root_cgroup(job, &order.pod.cgroup());
+        // No container starts before the kubelet is answered, so the record can come last.
+        let done = self.furnish(order, job, &part).and_then(|()| self.checkpoint.save(order));
+        if done.is_err() {
+            self.node.release(job);
+            self.tenancies.remove(&order.uid);
+            self.checkpoint.remove(&order.uid).ok();
+        }
+        Ok(done?)
+    }
+
+    /// May be repeated, and done for a claim that was never prepared.
+    pub fn unprepare(&mut self, uid: &str) -> io::Result<()> {
+        self.checkpoint.remove(uid)?;
+        if let Some(job) = self.tenancies.get(uid).map(|tenancy| tenancy.job) {
+            self.node.release(job);
+            // A fault that ended the pod is often found only now.
+            self.note_incidents();
+            self.tenancies.remove(uid);
+        }
+        Ok(())
+    }
+
+    /// Unprepares an order whose claim is gone, unless its pod still has processes.
+    pub fn abandon(&mut self, order: &Order) -> io::Result<bool> {
+        let is_over = self.orders().any(|held| held == order)
+            && !self.node.host().is_populated(&order.pod.cgroup());
+        if is_over {
+            self.unprepare(&order.uid)?;
+        }
+        Ok(is_over)
+    }
+
+    /// Books those of its cards that are still there.
+    fn adopt(&mut self, order: Order) {
+        let job = self.next_job();
+        let devices = order.grant.devices_among(&self.node.spec().gpus).flatten().collect();
+        let user = self.users.of(&order.pod.namespace);
+        let booked = self.node.adopt(job, user, &part_of(devices));
+        self.node.set_root_cgroup(job, &order.pod.cgroup());
+        let furnished = booked.map_err(Refusal::from).and_then(|_| {
+            let part = self.part(&order)?;
+            Ok(self.furnish(&order, job, &part)?)
+        });
+        if let Err(error) = furnished {
+            tracing::warn!("the devices of the pod {} have changed: {error}", order.pod);
+            self.tenancies.insert(order.uid.clone(), Tenancy { order, job, limits: Vec::new() });
+        }
+    }
+
+    /// Writes all that the container runtime needs. Ledgers that exist are in use, and are kept.
+    fn furnish(&mut self, order: &Order, job: JobId, part: &Part) -> io::Result<()> {
+        let cgroup = self.host_files.cgroup(&order.pod.cgroup());
+        // The driver limits the pod as a whole, so its containers need the interposer as well.
+        let enforcement = self.node.limit_memory(job, cgroup.as_deref());
+        let is_limited = enforcement.iter().any(|&it| it != Enforcement::Device);
+        let (mut spec, mut limits) = (cdi::Spec::new(), Vec::new());
+        for served in &order.grant.requests {
+            let (edits, limit) = self.portion(order, part, served, is_limited)?;
+            spec.add(&order.uid, &served.name, edits);
+            limits.extend(limit);
+        }
+        let path = self.paths.cdi_spec(&order.uid);
+        replace_file(&path, &serde_json::to_vec_pretty(&spec)?).map_err(at(&path))?;
+        self.tenancies.insert(order.uid.clone(), Tenancy { order: order.clone(), job, limits });
+        Ok(())
+    }
+
+    fn part(&self, order: &Order) -> Result<Part, Refusal> {
+        let found = order.grant.devices_among(&self.node.spec().gpus).zip(&order.grant.devices);
+        let devices =
+            found.map(|(it, granted)| it.ok_or(Refusal::NoSuchCard(granted.uuid.clone())));
+        devices.collect::<Result<_, _>>().map(part_of)
+    }
+
+    fn next_job(&mut self) -> JobId {
+        self.last_job += 1;
+        JobId(self.last_job)
+    }
+}
+
+/// CPUs and memory are the kubelet's to give.
+fn part_of(devices: Vec<Device>) -> Part {
+    Part { node: NodeId(0), cpus: MilliCpus::ZERO, cores: Vec::new(), memory: Mib::ZERO, devices }
+}

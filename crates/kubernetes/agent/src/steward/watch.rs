@@ -1,0 +1,79 @@
+//! Looking at the cards, and naming the pods that must go.
+
+use berth_core::ids::JobId;
+use berth_node::{Incident, PrepareError};
+
+use super::Steward;
+use super::portion::Limit;
+use crate::PodRef;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Stop {
+    pub pod: PodRef,
+    pub cause: Cause,
+    pub message: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Cause {
+    Fault,
+    OverLimit,
+    /// The pod never started, as its devices could not be prepared.
+    Unprepared,
+}
+
+impl Steward {
+    /// To be called every few seconds.
+    pub fn refresh(&mut self) {
+        self.node.refresh();
+        self.check_ledgers();
+        let gpus = &self.node.spec().gpus;
+        let held = self.orders().flat_map(|order| order.grant.devices_among(gpus).flatten());
+        let held = held.map(|device| device.gpu).collect();
+        self.profiles.learn(&mut self.node, &held);
+    }
+
+    /// Each is given once.
+    pub fn take_stops(&mut self) -> Vec<Stop> {
+        self.note_incidents();
+        std::mem::take(&mut self.stops)
+    }
+
+    pub fn resume(&mut self, gpu: usize) -> Result<(), PrepareError> {
+        self.node.resume(gpu)
+    }
+
+    pub(super) fn note_incidents(&mut self) {
+        for incident in self.node.take_incidents() {
+            match incident {
+                Incident::Fault { gpu, jobs, message } => {
+                    let message = format!("GPU {gpu} of {}: {message}", self.node.spec().name);
+                    tracing::error!("{message}");
+                    jobs.into_iter().for_each(|job| self.stop(job, Cause::Fault, message.clone()));
+                }
+                Incident::OverLimit { job, gpu, used, limit } => {
+                    let message =
+                        format!("it kept using {used} of GPU {gpu}, and was given {limit}");
+                    self.stop(job, Cause::OverLimit, message);
+                }
+            }
+        }
+    }
+
+    fn check_ledgers(&mut self) {
+        for tenancy in self.tenancies.values_mut() {
+            if tenancy.limits.iter().any(Limit::is_altered) {
+                tenancy.limits.clear();
+                let message = "it altered the file that holds its GPU memory limit".to_owned();
+                let pod = tenancy.order.pod.clone();
+                self.stops.push(Stop { pod, cause: Cause::OverLimit, message });
+            }
+        }
+    }
+
+    fn stop(&mut self, job: JobId, cause: Cause, message: String) {
+        if let Some(tenancy) = self.tenancies.values().find(|tenancy| tenancy.job == job) {
+            self.stops.push(Stop { pod: tenancy.order.pod.clone(), cause, message });
+        }
+    }
+}
