@@ -23,6 +23,7 @@ pub const QUEUE: &str = "berth.dev/queue";
 pub const GANG: &str = "berth.dev/gang";
 
 /// Annotations of a pod, written as the flags of the same names are.
+pub const MIG_SIZE: &str = "berth.dev/mig";
 pub const GPU_MODEL: &str = "berth.dev/gpu-model";
 pub const MIN_GPU_MEM: &str = "berth.dev/min-gpu-mem";
 pub const WITHIN: &str = "berth.dev/within";
