@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, IsTerminal};
+use std::net::SocketAddr;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
@@ -9,6 +10,7 @@ use berth_api::UnfinishedJobs;
 use berth_api::client::ClientError;
 use berth_core::words::{all_of, count};
 use berth_gpu::virtual_gpus::VirtualSpec;
+use berth_kubernetes::{Replica, Webhook};
 use berth_local::LocalEngine;
 use berth_server::config::Config;
 use berth_server::home::Home;
@@ -38,6 +40,20 @@ pub struct Serve {
     /// Use virtual GPUs: a machine (dgx-h100:4), cards (a100-40gb:2) or a saved `nvidia-smi -q -x`
     #[arg(long = "virtual", value_name = "SPEC")]
     virtual_spec: Option<String>,
+    /// Where Berth's settings and lease are [default: the pod's or the kubeconfig's]
+    #[arg(long, value_name = "NAME", help_heading = "Kubernetes")]
+    namespace: Option<String>,
+    /// Serve the admission webhooks at this address, such as 0.0.0.0:8443
+    #[arg(
+        long,
+        value_name = "ADDR",
+        requires = "webhook_certificate",
+        help_heading = "Kubernetes"
+    )]
+    webhook: Option<SocketAddr>,
+    /// The directory with the webhooks' tls.crt and tls.key
+    #[arg(long, value_name = "DIR", requires = "webhook", help_heading = "Kubernetes")]
+    webhook_certificate: Option<PathBuf>,
     /// Leave the terminal once ready; for the clients that start a server
     #[arg(long, hide = true)]
     background: bool,
@@ -50,10 +66,37 @@ pub struct Serve {
 enum EngineName {
     /// Processes on this machine
     Local,
+    /// Pods, on the cluster that this runs in or that KUBECONFIG names
+    Kubernetes,
 }
 
 impl Serve {
     pub fn execute(self) -> Exit {
+        match self.engine {
+            EngineName::Local => self.on_this_machine(),
+            EngineName::Kubernetes => self.on_kubernetes(),
+        }
+    }
+
+    fn on_kubernetes(self) -> Exit {
+        if self.config.is_some() || self.virtual_spec.is_some() {
+            let advice = "on Kubernetes, put --config and --virtual in the ConfigMap's berth.toml";
+            return Err(Failure::BadInput(advice.to_owned()));
+        }
+        prepare_process();
+        let webhook = self.webhook.zip(self.webhook_certificate);
+        let webhook = webhook.map(|(address, certificate)| Webhook { address, certificate });
+        super::block_on(async {
+            let ended = Replica { namespace: self.namespace, webhook }.run().await;
+            ended.map(|()| 0).map_err(|error| Failure::Other(error.to_string()))
+        })
+    }
+
+    fn on_this_machine(self) -> Exit {
+        if self.namespace.is_some() || self.webhook.is_some() {
+            let advice = "--namespace and --webhook need --engine kubernetes";
+            return Err(Failure::BadInput(advice.to_owned()));
+        }
         let home = Home::locate()?;
         // Read first, so that a mistake is named even where a server is running.
         let asked = self.load(&home, None);
@@ -71,12 +114,9 @@ impl Serve {
             (None, Some(asked)) => asked,
             (Some(leftovers), asked) => self.carry_on(&home, &leftovers, asked)?,
         };
-        let engine = match self.engine {
-            EngineName::Local => {
-                let spawner = vec![crate::SPAWNER.into()];
-                LocalEngine::start(&home, &config, virtual_spec.as_ref(), spawner, server.events())?
-            }
-        };
+        let spawner = vec![crate::SPAWNER.into()];
+        let engine =
+            LocalEngine::start(&home, &config, virtual_spec.as_ref(), spawner, server.events())?;
         let log = self
             .background
             .then(|| File::options().create(true).append(true).mode(0o600).open(home.server_log()));
