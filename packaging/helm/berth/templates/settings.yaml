@@ -1,0 +1,5 @@
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: berth, namespace: {{ quote .Release.Namespace }}}
+data:
+  berth.toml: {{ toJson .Values.settings }}

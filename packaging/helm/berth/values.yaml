@@ -1,0 +1,29 @@
+# Built from packaging/Containerfile.
+image:
+  repository: berth
+  tag: "" # the chart's appVersion, if empty
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# berth.toml. A change is followed with no restart.
+settings: |
+  [kubernetes]
+  gpu_mem_unit = "1GiB"
+
+# The scheduler and the webhooks.
+scheduler:
+  replicas: 2
+  priorityClassName: system-cluster-critical
+  nodeSelector: {}
+  tolerations: []
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+
+# It runs on the nodes labelled berth.dev/enabled=true.
+agent:
+  priorityClassName: system-node-critical
+  nodeSelector: {}
+  tolerations:
+    - operator: Exists
+  resources:
+    requests: {cpu: 50m, memory: 64Mi}
