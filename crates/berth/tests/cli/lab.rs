@@ -1,17 +1,20 @@
 //! A private Berth home, and ways to drive it.
 
 use std::ffi::OsString;
+use std::fs;
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Output, Stdio};
-use std::time::{Duration, Instant};
-use std::{fs, thread};
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 
 use fake_nvml::FakeNvml;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
+
+pub use crate::support::Said;
+use crate::support::retry;
 
 pub const BERTH: &str = env!("CARGO_BIN_EXE_berth");
 
@@ -190,24 +193,6 @@ impl Drop for Lab {
     }
 }
 
-#[derive(Debug)]
-pub struct Said {
-    pub status: i32,
-    pub stdout: String,
-    pub stderr: String,
-}
-
-impl From<Output> for Said {
-    fn from(output: Output) -> Self {
-        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Self {
-            status: output.status.code().unwrap_or(-1),
-            stdout: text(&output.stdout),
-            stderr: text(&output.stderr),
-        }
-    }
-}
-
 pub fn id(job: &Value) -> u64 {
     job["id"].as_u64().unwrap()
 }
@@ -216,15 +201,7 @@ pub fn signal(child: &Child, signal: Signal) {
     kill_process(Pid::from_child(child), signal).unwrap();
 }
 
-/// Retries until `attempt` succeeds, and shows its last failure if it never does.
 #[track_caller]
-pub fn eventually<T, E: std::fmt::Debug>(mut attempt: impl FnMut() -> Result<T, E>) -> T {
-    let deadline = Instant::now() + Duration::from_secs(60);
-    loop {
-        match attempt() {
-            Ok(value) => return value,
-            Err(last) => assert!(Instant::now() < deadline, "still {last:#?}"),
-        }
-        thread::sleep(Duration::from_millis(20));
-    }
+pub fn eventually<T, E: std::fmt::Debug>(attempt: impl FnMut() -> Result<T, E>) -> T {
+    retry(Duration::from_millis(20), Duration::from_secs(60), attempt)
 }

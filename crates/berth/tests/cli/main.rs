@@ -15,6 +15,8 @@ mod running;
 mod scheduling;
 mod server;
 mod sim;
+#[path = "../support/mod.rs"]
+mod support;
 mod terminals;
 mod users;
 mod workflows;

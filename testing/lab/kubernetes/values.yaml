@@ -1,0 +1,20 @@
+# The chart as the tests install it.
+image: {repository: localhost/berth, pullPolicy: Never}
+
+settings: |
+  virtual = "dgx-a100"
+
+  [queues.a]
+  [queues.b]
+
+  [topology]
+  levels = ["rack"]
+
+  [kubernetes]
+  gpu_mem_unit = "128MiB"
+
+# Not on the nodes that tests make up, which have no kubelet.
+scheduler:
+  nodeSelector: {lab: kubelets}
+agent:
+  nodeSelector: {lab: kubelets}
