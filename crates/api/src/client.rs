@@ -28,6 +28,9 @@ pub enum ClientError {
     Unreachable { socket: PathBuf, cause: io::Error },
     #[error("the server at {} belongs to uid {uid}, who is neither you nor root; check BERTH_HOME", socket.display())]
     Untrusted { socket: PathBuf, uid: u32 },
+    /// A cluster cannot be reached.
+    #[error("{0}")]
+    Offline(String),
     #[error("the server went away before it answered")]
     Interrupted(#[from] hyper::Error),
     #[error("the server's answer cannot be read ({0}); is it of another version?")]
@@ -51,7 +54,7 @@ impl ClientError {
     /// Whether the same call may succeed once the server is back.
     pub fn is_outage(&self) -> bool {
         match self {
-            Self::NoServer(_) | Self::Interrupted(_) => true,
+            Self::NoServer(_) | Self::Offline(_) | Self::Interrupted(_) => true,
             Self::Refused(problem) => problem.code == crate::ProblemKind::Unavailable,
             _ => false,
         }

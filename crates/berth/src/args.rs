@@ -81,6 +81,20 @@ pub enum Command {
 }
 
 impl Command {
+    /// The name of a command that only a local server can answer, and what Kubernetes has for it.
+    pub fn local_only(&self) -> Option<(&'static str, &'static str)> {
+        Some(match self {
+            Self::Queues(_) => ("queues", "they are in the ConfigMap berth"),
+            Self::Reserve(_) => ("reserve", "use a queue with a guarantee, or a taint"),
+            Self::Mig(_) => ("mig", "set switch_mig_mode in the ConfigMap berth"),
+            Self::Drain(_) => ("drain", "use `kubectl cordon`"),
+            Self::Resume(_) => ("resume", "use `kubectl uncordon`"),
+            Self::Reload(_) => ("reload", "the ConfigMap berth is followed as it changes"),
+            Self::Shutdown { .. } => ("shutdown", "for a local server, set BERTH_ENGINE=local"),
+            _ => return None,
+        })
+    }
+
     /// These exit with a job's status, so Berth's own failures need one that jobs seldom use.
     pub fn returns_job_status(&self) -> bool {
         matches!(self, Self::Run(_) | Self::Wait(_) | Self::Attach(_) | Self::Exec(_))

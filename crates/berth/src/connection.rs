@@ -1,4 +1,4 @@
-//! Reaching the server: starting it when there is none, and outlasting its restarts.
+//! Reaching the local server, and starting it when there is none.
 
 use std::io::Read;
 use std::process::{Command, Stdio};
@@ -12,11 +12,9 @@ use crate::commands::serve::{HOME_IS_TAKEN, wait_for_exit};
 use crate::failure::{BAD_INPUT, Failure};
 use crate::output::{PREFIX, note};
 
-/// How long a command that is waiting on a job waits for a server that has gone away.
-const PATIENCE: Duration = Duration::from_secs(120);
 /// How long another client's server may take to come up, or an old one to go.
 const START_PATIENCE: Duration = Duration::from_secs(30);
-const RETRY: Duration = Duration::from_millis(50);
+pub const RETRY: Duration = Duration::from_millis(50);
 
 pub struct Connection {
     pub home: Home,
@@ -117,30 +115,6 @@ impl Connection {
             Some(0 | HOME_IS_TAKEN) => Ok(None),
             Some(BAD_INPUT) => Err(Failure::BadInput(message)),
             _ => Err(Failure::Other(message)),
-        }
-    }
-
-    /// Repeats `call` through an outage, since jobs outlive their server.
-    pub async fn patiently<T>(
-        &self,
-        mut call: impl AsyncFnMut(&Client) -> Result<T, ClientError>,
-    ) -> Result<T, Failure> {
-        let mut last_seen = None;
-        loop {
-            let error = match call(&self.client).await {
-                Err(error) if error.is_outage() => error,
-                answer => return Ok(answer?),
-            };
-            if last_seen.is_none() {
-                note("the server has gone away; waiting for it to come back");
-            }
-            let was_there = !matches!(error, ClientError::NoServer(_));
-            let since = last_seen.filter(|_| !was_there).unwrap_or_else(Instant::now);
-            if since.elapsed() > PATIENCE {
-                return Err(error.into());
-            }
-            last_seen = Some(since);
-            tokio::time::sleep(RETRY * 4).await;
         }
     }
 }

@@ -2,7 +2,9 @@
 
 use std::str::FromStr;
 
-use berth_api::client::{Client, ClientError};
+use berth_api::client::ClientError;
+
+use crate::engine::Engine;
 
 #[derive(Debug, Clone, Copy)]
 pub struct JobName {
@@ -11,9 +13,9 @@ pub struct JobName {
 }
 
 impl JobName {
-    pub async fn id(self, client: &Client) -> Result<u64, ClientError> {
+    pub async fn id(self, engine: &Engine) -> Result<u64, ClientError> {
         match self.index {
-            Some(index) => Ok(client.element(self.id, index).await?.id),
+            Some(index) => Ok(engine.element(self.id, index).await?.id),
             None => Ok(self.id),
         }
     }

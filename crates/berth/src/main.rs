@@ -3,6 +3,7 @@
 mod args;
 mod commands;
 mod connection;
+mod engine;
 mod failure;
 mod job_name;
 mod output;

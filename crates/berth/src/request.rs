@@ -11,6 +11,7 @@ use berth_api::{Io, OsText, Request, Submission};
 use berth_core::units::Mib;
 use berth_core::words::count;
 use berth_gpu::virtual_gpus::VirtualSpec;
+use berth_server::config::EngineName;
 use rustix::fs::{Access, Mode};
 
 use crate::failure::Failure;
@@ -28,13 +29,13 @@ pub struct RequestFlags {
     /// Start after these jobs succeed; also failed:ID, ended:ID and started:ID, with and, or, ( )
     #[arg(long, value_name = "ID[,ID]")]
     after: Vec<String>,
-    /// Run in this container image, under Apptainer, Enroot or Podman
+    /// Run in this container image, under Apptainer, Enroot, Podman or Kubernetes
     #[arg(long)]
     image: Option<OsString>,
     /// Let the job be stopped and run again from its beginning, as after a GPU fault or a reboot
     #[arg(long, visible_alias = "requeue")]
     restartable: bool,
-    /// Set a variable on top of your own environment; may be repeated
+    /// Set a variable on top of your own environment, or on Kubernetes the image's; may be repeated
     #[arg(long, value_name = "NAME=VALUE")]
     env: Vec<OsString>,
     /// Write output to this file, with %j for the job's number, %x its name, %A its array, %a its index
@@ -49,6 +50,7 @@ impl RequestFlags {
     /// Not yet settled.
     pub fn submission(
         self,
+        engine: EngineName,
         command: Vec<OsString>,
         script: Option<Vec<u8>>,
         io: Io,
@@ -68,7 +70,7 @@ impl RequestFlags {
             command: command.into_iter().map(OsText::from).collect(),
             script: script.map(OsText::from),
             directory: directory()?.into(),
-            environment: environment(self.env)?,
+            environment: environment(self.env, engine)?,
             umask: umask(),
             output: self.output.map(checked_output).transpose()?.map(OsText::from),
             io,
@@ -114,9 +116,13 @@ fn directory() -> Result<PathBuf, Failure> {
         .unwrap_or(real))
 }
 
-fn environment(settings: Vec<OsString>) -> Result<BTreeMap<String, OsText>, Failure> {
-    let own =
-        env::vars_os().map(|(name, value)| (name.to_string_lossy().into_owned(), value.into()));
+/// On Kubernetes a whole namespace can read a job, so it gets only what `--env` names.
+fn environment(
+    settings: Vec<OsString>,
+    engine: EngineName,
+) -> Result<BTreeMap<String, OsText>, Failure> {
+    let own = (engine != EngineName::Kubernetes).then(env::vars_os).into_iter().flatten();
+    let own = own.map(|(name, value)| (name.to_string_lossy().into_owned(), value.into()));
     let mut environment: BTreeMap<String, OsText> =
         own.filter(|(name, _)| !name.contains('=')).collect();
     for setting in settings {
@@ -129,11 +135,10 @@ fn environment(settings: Vec<OsString>) -> Result<BTreeMap<String, OsText>, Fail
                 )));
             }
             Some(value) => drop(environment.insert(name, value.to_vec().into())),
-            None if environment.contains_key(&name) => {}
             None => {
-                return Err(Failure::BadInput(format!(
-                    "--env {name}: it is not set here; write {name}=VALUE"
-                )));
+                let unset = format!("--env {name}: it is not set here; write {name}=VALUE");
+                let value = env::var_os(&setting).ok_or(Failure::BadInput(unset))?;
+                environment.insert(name, value.into());
             }
         }
     }

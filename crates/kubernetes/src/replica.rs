@@ -91,6 +91,7 @@ async fn take_turns(
             biased;
             () = leadership.hold() => {}
             () = berth_kube_scheduler::run(client.clone(), settings.clone()) => {}
+            () = berth_kube_jobs::controller::run(client.clone(), settings.clone(), namespace) => {}
         }
         *held = None;
         tracing::warn!("no longer leading");

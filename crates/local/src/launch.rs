@@ -9,6 +9,7 @@ use berth_node::JOB_VARIABLES;
 use berth_server::config::{Config, ContainerRuntime};
 use berth_server::engine::{Launch, Outcome};
 use berth_server::home::Home;
+use berth_server::rendezvous;
 
 use crate::container::{self, Containerised, Runtime};
 use crate::enclosure::Enclosure;
@@ -17,6 +18,9 @@ use crate::names::{run_name, task_name};
 use crate::supervisor::{Assignment, Cause, Ending, Io, Output, Program, Status, Task};
 
 const ARRAY_VARIABLES: [&str; 2] = ["BERTH_ARRAY_ID", "BERTH_ARRAY_INDEX"];
+/// Below the ports that Linux hands out by itself.
+const FIRST_MASTER_PORT: u16 = 29500;
+const MASTER_PORTS: u64 = 3000;
 
 /// What every launch on this machine has in common.
 pub(crate) struct Site {
@@ -149,6 +153,13 @@ impl Site {
         if let Some((array, index)) = launch.element {
             let values = [array.to_string(), index.to_string()].map(OsText::from);
             variables.extend(ARRAY_VARIABLES.map(str::to_owned).into_iter().zip(values));
+        }
+        if nodes.len() > 1 {
+            // All its nodes are this machine, where each job needs a port of its own.
+            let port = FIRST_MASTER_PORT + (launch.booking.run.job.0 % MASTER_PORTS) as u16;
+            let meeting = rendezvous::master("127.0.0.1", port);
+            let meeting = meeting.chain(rendezvous::place(&launch.submission.request, rank));
+            variables.extend(meeting.map(|(name, value)| (name.to_owned(), value.into())));
         }
         variables.extend(
             prepared.environment.iter().map(|(name, value)| (name.clone(), value.as_str().into())),

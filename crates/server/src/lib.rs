@@ -8,8 +8,10 @@ pub mod home;
 mod http;
 mod notify;
 mod reload;
+pub mod rendezvous;
 mod serve;
+pub mod views;
 
-pub use controller::devices;
+pub use controller::{devices, must_be_single};
 pub use http::openapi;
 pub use serve::{Leftovers, ServeError, Server, Setup};

@@ -1,11 +1,10 @@
 //! `jobs`, `show`, `why`, `logs`, `wait`, `cancel`, `hold`, `release`, `update` and `queues`.
 
-use std::io::{self, Write};
-
-use berth_api::client::{Client, ClientError};
+use berth_api::client::ClientError;
 use berth_api::{Job, JobState, Milestone};
 
 use crate::connection::Connection;
+use crate::engine::Engine;
 use crate::failure::{Exit, Failure};
 use crate::job_name::JobName;
 use crate::output::{Format, note};
@@ -62,8 +61,7 @@ pub struct Update {
 
 impl List {
     pub async fn execute(self) -> Exit {
-        let jobs =
-            Connection::locate()?.client.jobs(self.all, self.user.as_deref(), self.limit).await?;
+        let jobs = Engine::locate().await?.jobs(self.all, self.user.as_deref(), self.limit).await?;
         if jobs.is_empty() && !self.format.json {
             note(if self.all {
                 "no jobs"
@@ -78,31 +76,30 @@ impl List {
 
 impl One {
     pub async fn show(self) -> Exit {
-        self.format
-            .print(&find(&Connection::locate()?.client, self.id).await?, render::job::details)?;
+        self.format.print(&find(&Engine::locate().await?, self.id).await?, render::job::details)?;
         Ok(0)
     }
 
     pub async fn why(self) -> Exit {
-        let client = Connection::locate()?.client;
-        let job = find(&client, self.id).await?;
-        self.format.print(&client.why(job.id).await?, |why| render::scheduling::why(&job, why))?;
+        let engine = Engine::locate().await?;
+        let job = find(&engine, self.id).await?;
+        self.format.print(&engine.why(job.id).await?, |why| render::scheduling::why(&job, why))?;
         Ok(0)
     }
 }
 
 impl Several {
     pub async fn wait(self) -> Exit {
-        let connection = Connection::locate()?;
+        let engine = Engine::locate().await?;
         // A mistyped number is better found now than after the jobs before it have ended.
         let mut jobs = Vec::new();
         for &id in &self.ids {
-            jobs.push(find(&connection.client, id).await?);
+            jobs.push(find(&engine, id).await?);
         }
         for job in &mut jobs {
             if !job.state.is_final() {
-                *job = connection
-                    .patiently(async |client| client.wait(job.id, Milestone::Ended, false).await)
+                *job = engine
+                    .patiently(async |engine| engine.wait(job.id, Milestone::Ended, false).await)
                     .await?;
             }
             if job.state != JobState::Succeeded {
@@ -114,23 +111,23 @@ impl Several {
     }
 
     pub async fn cancel(self) -> Exit {
-        self.change(Client::cancel).await
+        self.change(Engine::cancel).await
     }
 
     pub async fn hold(self) -> Exit {
-        self.change(Client::hold).await
+        self.change(Engine::hold).await
     }
 
     pub async fn release(self) -> Exit {
-        self.change(Client::release).await
+        self.change(Engine::release).await
     }
 
     /// One job that cannot be changed does not spare the others.
-    async fn change(self, change: impl AsyncFn(&Client, u64) -> Result<Job, ClientError>) -> Exit {
-        let client = Connection::resume()?.client;
+    async fn change(self, change: impl AsyncFn(&Engine, u64) -> Result<Job, ClientError>) -> Exit {
+        let engine = Engine::resume().await?;
         let (mut jobs, mut status) = (Vec::new(), 0);
         for name in self.ids {
-            match async { change(&client, name.id(&client).await?).await }.await {
+            match async { change(&engine, name.id(&engine).await?).await }.await {
                 Ok(job) => jobs.push(job),
                 Err(error) if error.is_outage() => return Err(error.into()),
                 Err(error) => status = status.max(Failure::from(error).report(1)),
@@ -155,8 +152,8 @@ impl Update {
         if update == berth_api::Update::default() {
             return Err(Failure::BadInput("say what to change, as in --time 2h".into()));
         }
-        let client = Connection::resume()?.client;
-        let job = client.update(self.id.id(&client).await?, &update).await?;
+        let engine = Engine::resume().await?;
+        let job = engine.update(self.id.id(&engine).await?, &update).await?;
         if update != update.while_running() {
             remark_on(&job.request);
         }
@@ -167,12 +164,12 @@ impl Update {
 
 impl Logs {
     pub async fn execute(self) -> Exit {
-        let connection = Connection::locate()?;
-        let job = find(&connection.client, self.id).await?;
+        let engine = Engine::locate().await?;
+        let job = find(&engine, self.id).await?;
         if !job.has_reached(Milestone::Started) && job.array.is_none() {
             note(render::job::verdict(&job));
         }
-        copy_log(&connection, job.id, self.follow).await?;
+        engine.copy_log(job.id, self.follow).await?;
         Ok(0)
     }
 }
@@ -183,21 +180,6 @@ pub async fn queues(format: Format) -> Exit {
     Ok(0)
 }
 
-async fn find(client: &Client, name: JobName) -> Result<Job, ClientError> {
-    client.job(name.id(client).await?).await
-}
-
-pub async fn copy_log(connection: &Connection, id: u64, follow: bool) -> Result<(), Failure> {
-    let mut offset = 0;
-    let copied = connection.patiently(async |client| {
-        let mut log = client.log(id, offset, follow).await?;
-        while let Some(chunk) = log.next().await? {
-            if let Err(error) = io::stdout().write_all(&chunk).and_then(|()| io::stdout().flush()) {
-                return Ok(Err(error));
-            }
-            offset += chunk.len() as u64;
-        }
-        Ok(Ok(()))
-    });
-    Ok(copied.await??)
+async fn find(engine: &Engine, name: JobName) -> Result<Job, ClientError> {
+    engine.job(name.id(engine).await?).await
 }

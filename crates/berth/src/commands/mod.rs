@@ -11,13 +11,21 @@ pub mod serve;
 pub mod sim;
 pub mod submit;
 
+use berth_server::config::EngineName;
 use clap::CommandFactory;
 
 use crate::args::Command;
-use crate::failure::Exit;
+use crate::engine;
+use crate::failure::{Exit, Failure};
 use crate::output::{Format, print};
 
 pub fn execute(command: Command) -> Exit {
+    if let Some((name, instead)) = command.local_only()
+        && engine::chosen()? == EngineName::Kubernetes
+    {
+        let message = format!("`berth {name}` is not available on Kubernetes; {instead}");
+        return Err(Failure::BadInput(message));
+    }
     match command {
         Command::Run(run) => block_on(run.execute()),
         Command::Submit(submit) => block_on(submit.execute()),

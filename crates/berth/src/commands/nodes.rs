@@ -4,6 +4,7 @@ use berth_api::{MigMode, Node};
 use berth_core::words::{all_of, one_of};
 
 use crate::connection::Connection;
+use crate::engine::Engine;
 use crate::failure::{Exit, Failure};
 use crate::output::{Format, note};
 use crate::render;
@@ -88,7 +89,7 @@ impl Resume {
 
 impl Nodes {
     pub async fn execute(self) -> Exit {
-        let nodes = Connection::locate()?.client.nodes().await?;
+        let nodes = Engine::locate().await?.nodes().await?;
         self.format.print(&nodes, |nodes| render::nodes::draw(nodes, self.all))?;
         Ok(0)
     }

@@ -7,8 +7,7 @@ use berth_api::client::ClientError;
 use berth_api::terminal::{Outcome, Session, Signals, relay};
 use berth_api::{Io, Job, JobState, Milestone, OsText, ProblemKind, Reason};
 
-use super::jobs::copy_log;
-use crate::connection::Connection;
+use crate::engine::{self, Engine};
 use crate::failure::{Exit, Failure};
 use crate::job_name::JobName;
 use crate::output::note;
@@ -60,11 +59,12 @@ impl Run {
     async fn submit_and_join(self) -> Exit {
         check_first_word(&self.command)?;
         let io = if self.pty { Io::Terminal } else { Io::Pipes };
-        let mut submission = self.request.submission(self.command, None, io)?;
-        submission.settle()?;
-        let connection = Connection::locate()?;
+        let chosen = engine::chosen()?;
+        let mut submission = self.request.submission(chosen, self.command, None, io)?;
+        engine::settle(chosen, &mut submission)?;
+        let engine = Engine::named(chosen).await?;
         let mut signals = Signals::listen()?;
-        let job = connection.submit(&submission).await?;
+        let job = engine.submit(&submission).await?;
         let id = job.id;
         remark_on(&job.request);
         if let Some(reason) =
@@ -73,14 +73,14 @@ impl Run {
             note(format!("job {id} waits: {}", reason.message));
         }
 
-        let started = connection
-            .patiently(async |client| client.wait(id, Milestone::Started, io == Io::Pipes).await);
+        let started = engine
+            .patiently(async |engine| engine.wait(id, Milestone::Started, io == Io::Pipes).await);
         let job = tokio::select! {
             job = started => job?,
             signal = signals.next() => {
                 // A terminal job keeps its place in the queue when the connection drops.
                 if !(self.pty && signal == libc::SIGHUP) {
-                    let cancelled = connection.client.cancel(id).await;
+                    let cancelled = engine.cancel(id).await;
                     // The next server drops a `run` that nobody comes back for.
                     if self.pty || !cancelled.as_ref().is_err_and(ClientError::is_outage) {
                         cancelled?;
@@ -93,14 +93,14 @@ impl Run {
         if !self.quiet && job.state == JobState::Running && (self.pty || !job.devices.is_empty()) {
             note(format!("job {id} runs on {}", render::job::placement(&job)));
         }
-        join(&connection, id, &mut signals).await
+        join(&engine, id, &mut signals).await
     }
 }
 
 impl Attach {
     pub async fn execute(self) -> Exit {
-        let connection = Connection::resume()?;
-        let job = started(&connection, self.id).await?;
+        let engine = Engine::resume().await?;
+        let job = started(&engine, self.id).await?;
         if job.io != Io::Terminal {
             let id = job.id;
             return Err(Failure::BadInput(format!(
@@ -111,20 +111,20 @@ impl Attach {
             note(render::job::verdict(&job));
             return Ok(job.exit_status());
         }
-        join(&connection, job.id, &mut Signals::listen()?).await
+        join(&engine, job.id, &mut Signals::listen()?).await
     }
 }
 
 impl Exec {
     pub async fn execute(self) -> Exit {
-        let connection = Connection::resume()?;
-        let id = started(&connection, self.id).await?.id;
+        let engine = Engine::resume().await?;
+        let id = started(&engine, self.id).await?.id;
         let session = Session::Exec {
             command: self.command.into_iter().map(OsText::from).collect(),
             task: self.rank,
             terminal: io::stdin().is_terminal() && io::stdout().is_terminal(),
         };
-        match relay(connection.client.stream(id).await?, session, &mut Signals::listen()?).await? {
+        match relay(engine.stream(id).await?, session, &mut Signals::listen()?).await? {
             Outcome::Ended { exit_code } => Ok(exit_code),
             Outcome::Detached => Ok(0),
             Outcome::Refused(message) => Err(Failure::Other(message)),
@@ -149,20 +149,20 @@ fn interrupt_the_shell() {
     }
 }
 
-async fn started(connection: &Connection, name: JobName) -> Result<Job, Failure> {
-    let id = name.id(&connection.client).await?;
-    let job = connection.client.job(id).await?;
+async fn started(engine: &Engine, name: JobName) -> Result<Job, Failure> {
+    let id = name.id(engine).await?;
+    let job = engine.job(id).await?;
     if !job.has_reached(Milestone::Started)
         && job.reason.as_ref().is_none_or(|reason| reason.code != Reason::STARTING)
     {
         note(render::job::verdict(&job));
     }
-    connection.patiently(async |client| client.wait(id, Milestone::Started, false).await).await
+    engine.patiently(async |engine| engine.wait(id, Milestone::Started, false).await).await
 }
 
 /// Relays the job's own streams until it ends or the user detaches.
-async fn join(connection: &Connection, id: u64, signals: &mut Signals) -> Exit {
-    let stream = connection.patiently(async |client| match client.stream(id).await {
+async fn join(engine: &Engine, id: u64, signals: &mut Signals) -> Exit {
+    let stream = engine.patiently(async |engine| match engine.stream(id).await {
         Err(ClientError::Refused(problem)) if problem.code == ProblemKind::Conflict => Ok(None),
         stream => stream.map(Some),
     });
@@ -178,20 +178,20 @@ async fn join(connection: &Connection, id: u64, signals: &mut Signals) -> Exit {
         }
         // The server adds why it ended, but the status stands without it.
         Some(Outcome::Ended { exit_code }) => {
-            match connection.client.wait(id, Milestone::Ended, false).await {
+            match engine.wait(id, Milestone::Ended, false).await {
                 Ok(job) => job,
                 Err(_) => return Ok(exit_code),
             }
         }
         Some(Outcome::Dropped) | None => {
             let ended =
-                connection.patiently(async |client| client.wait(id, Milestone::Ended, false).await);
+                engine.patiently(async |engine| engine.wait(id, Milestone::Ended, false).await);
             let job = tokio::select! {
                 job = ended => job?,
                 signal = signals.next() => return Ok(128 + signal),
             };
             if outcome.is_none() && job.io == Io::Terminal {
-                copy_log(connection, id, false).await?;
+                engine.copy_log(id, false).await?;
             }
             job
         }

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use berth_api::{Io, OsText, Submission};
 
-use crate::connection::Connection;
+use crate::engine::{self, Engine};
 use crate::failure::{Exit, Failure};
 use crate::output::{Format, note};
 use crate::render;
@@ -47,9 +47,10 @@ impl Submit {
         check_first_word(&self.script)?;
         let script = self.script.first().map(|path| read_script(path.as_ref())).transpose()?;
         let command = [self.script, self.command].concat();
-        let mut submission = self.request.submission(command, script, Io::Batch)?;
+        let chosen = engine::chosen()?;
+        let mut submission = self.request.submission(chosen, command, script, Io::Batch)?;
         (submission.array, submission.retry, submission.hold) = (self.array, self.retry, self.hold);
-        let preview = submission.settle()?;
+        let preview = engine::settle(chosen, &mut submission)?;
         let is_shared = |path: &OsText| !["%a", "%j"].iter().any(|own| path.lossy().contains(own));
         if preview.array.is_some() && submission.output.as_ref().is_some_and(is_shared) {
             note("warning: the elements will overwrite each other's output; put %a in --output");
@@ -60,7 +61,7 @@ impl Submit {
             object["id"] = serde_json::Value::Null;
             self.format.print(&object, |_| render::job::preview(&preview))?;
         } else {
-            let job = Connection::locate()?.submit(&submission).await?;
+            let job = Engine::named(chosen).await?.submit(&submission).await?;
             remark_on(&job.request);
             self.format.print(&job, |job| job.id.to_string())?;
         }

@@ -193,7 +193,7 @@ fn as_submitted(job: &Job) -> Vec<(&'static str, Option<String>)> {
             "command",
             Some(shlex::try_join(job.command.iter().map(String::as_str)).unwrap_or_default()),
         ),
-        ("directory", Some(job.directory.clone())),
+        ("directory", Some(job.directory.clone()).filter(|path| !path.is_empty())),
         ("output", job.output.clone()),
         ("image", job.image.clone()),
         (

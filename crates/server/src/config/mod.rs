@@ -1,5 +1,6 @@
 //! `berth.toml`.
 
+mod engine;
 mod kubernetes;
 mod scheduling;
 
@@ -13,6 +14,7 @@ use berth_core::units::parse_duration;
 use berth_node::{MigSwitching, XidAction};
 use serde::{Deserialize, Deserializer, de};
 
+pub use self::engine::EngineName;
 pub use self::kubernetes::{GpuMemUnit, Kubernetes};
 pub use self::scheduling::{Queue, QueueName, Scheduling, Topology};
 use crate::notify::Occasion;
@@ -20,6 +22,8 @@ use crate::notify::Occasion;
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
+    /// Where the job commands go.
+    pub engine: Option<EngineName>,
     pub admin_group: Option<String>,
     /// What `--virtual` is when not given.
     #[serde(rename = "virtual")]

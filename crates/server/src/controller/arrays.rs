@@ -92,7 +92,7 @@ impl Controller {
 }
 
 /// For what can be done only with a single job.
-pub(crate) fn must_be_single(job: &Job) -> Result<(), Problem> {
+pub fn must_be_single(job: &Job) -> Result<(), Problem> {
     let id = job.id;
     let message = || format!("job {id} is an array; name one element, as {id}_INDEX");
     job.array.is_none().then_some(()).ok_or_else(|| Problem::new(ProblemKind::Invalid, message()))

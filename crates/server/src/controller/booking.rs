@@ -70,7 +70,7 @@ pub fn devices(ledger: &Ledger, part: &Part) -> Vec<api::Device> {
         let card = &node.spec().gpus[device.gpu];
         let geometry = node.gpus()[device.gpu].status().geometry.as_deref();
         let gi = |place: &MigPlace| api::GpuInstance {
-            profile: super::views::profile_name(geometry, place.profile_id),
+            profile: crate::views::profile_name(geometry, place.profile_id),
             start: place.gi.start,
             slices: place.gi_slices,
         };
@@ -100,7 +100,7 @@ pub(super) fn host(ledger: &Ledger, part: &Part) -> api::Host {
     }
 }
 
-pub(super) fn compute_instance(place: &MigPlace) -> api::ComputeInstance {
+pub(crate) fn compute_instance(place: &MigPlace) -> api::ComputeInstance {
     api::ComputeInstance { start: place.ci.start, slices: place.ci_slices }
 }
 

@@ -36,7 +36,8 @@ use berth_store::{JobRecord, ReservationRecord, Store, StoreError};
 use jiff::Timestamp;
 use tokio::sync::oneshot;
 
-pub(crate) use arrays::must_be_single;
+pub use arrays::must_be_single;
+pub(crate) use booking::compute_instance;
 pub use booking::devices;
 pub(crate) use handle::{Handle, Message};
 pub(crate) use submitting::output_path;

@@ -3,15 +3,13 @@
 use std::borrow::Cow;
 
 use berth_api::{self as api, Problem, ProblemKind};
-use berth_core::allocation::Grant;
 use berth_core::ids::{GpuId, JobId, NodeId};
-use berth_core::inventory::{ForeignProcess, GpuSpec, MigMode};
-use berth_core::ledger::{GpuBook, Holding, NodeBook};
-use berth_core::mig::{MigGeometry, Slot};
+use berth_core::ledger::NodeBook;
 use berth_core::words::{count, one_of};
 use berth_store::JobRecord;
 
-use super::{Controller, booking};
+use super::Controller;
+use crate::views::{Owner, gpu_view};
 
 impl Controller {
     pub(crate) fn record(&self, id: JobId) -> Result<Cow<'_, JobRecord>, Problem> {
@@ -81,101 +79,13 @@ impl Controller {
             gpus: node
                 .cards()
                 .enumerate()
-                .map(|(index, (spec, book))| self.gpu(index, spec, book))
+                .map(|(index, (spec, book))| gpu_view(index, spec, book, &|id| self.owner(id)))
                 .collect(),
         }
     }
 
-    fn gpu(&self, index: usize, spec: &GpuSpec, book: &GpuBook) -> api::Gpu {
-        let status = book.status();
-        api::Gpu {
-            index,
-            uuid: spec.uuid.clone(),
-            model: spec.model.id().to_owned(),
-            product: spec.model.product().to_owned(),
-            state: match book.holdings().first().map(|held| held.device.grant) {
-                None => api::GpuState::Free,
-                Some(Grant::Whole) => api::GpuState::Whole,
-                Some(Grant::Share) => api::GpuState::Shared,
-                Some(Grant::Mig(_)) => api::GpuState::Partitioned,
-            },
-            outage: book.outage().map(str::to_owned),
-            memory_mib: spec.total_memory.0,
-            capacity_mib: spec.capacity().0,
-            booked_mib: book.booked_memory().0,
-            foreign_mib: status.foreign_memory.0,
-            numa_node: spec.numa_node,
-            mig_mode: match status.mig_mode {
-                MigMode::Unsupported => api::MigMode::Unsupported,
-                MigMode::Off => api::MigMode::Off,
-                MigMode::On => api::MigMode::On,
-                MigMode::PendingOn => api::MigMode::PendingOn,
-                MigMode::PendingOff => api::MigMode::PendingOff,
-            },
-            mig_units: status.geometry.as_deref().map(MigGeometry::units),
-            instances: instances(book),
-            holders: book.holdings().iter().map(|held| self.holder(held)).collect(),
-            foreign_processes: status.foreign_processes.iter().map(foreign_process).collect(),
-        }
-    }
-
-    fn holder(&self, held: &Holding) -> api::Holder {
-        let job = &self.jobs[&held.job].record.job;
-        api::Holder {
-            job: job.id,
-            name: job.name.clone(),
-            user: job.user.clone(),
-            memory_mib: held.device.memory.0,
-            gi_start: held.device.mig_place().map(|place| place.gi.start),
-            ci: held.device.mig_place().map(booking::compute_instance),
-        }
-    }
-}
-
-/// The GIs that jobs hold, and those seen on the card that they have not displaced.
-fn instances(book: &GpuBook) -> Vec<api::Instance> {
-    let status = book.status();
-    let geometry = status.geometry.as_deref();
-    let held =
-        || book.holdings().iter().filter_map(|held| Some((held.job, held.device.mig_place()?)));
-    let seen = status
-        .instances
-        .iter()
-        .filter(|seen| held().all(|(_, place)| !place.gi.overlaps(seen.slot)));
-    let mut all: Vec<(Slot, u32, bool)> =
-        seen.map(|seen| (seen.slot, seen.profile_id, seen.is_foreign)).collect();
-    all.extend(held().map(|(_, place)| (place.gi, place.profile_id, false)));
-    all.sort_unstable();
-    all.dedup();
-    let instance = |(slot, profile_id, foreign): (Slot, u32, bool)| {
-        let mut jobs: Vec<u64> =
-            held().filter(|(_, place)| place.gi == slot).map(|(job, _)| job.0).collect();
-        jobs.dedup();
-        api::Instance {
-            profile: profile_name(geometry, profile_id),
-            start: slot.start,
-            size: slot.size,
-            slices: geometry
-                .and_then(|geometry| geometry.by_id(profile_id))
-                .map_or(0, |gi| gi.slices),
-            jobs,
-            foreign,
-        }
-    };
-    all.into_iter().map(instance).collect()
-}
-
-pub(super) fn profile_name(geometry: Option<&MigGeometry>, id: u32) -> String {
-    geometry
-        .and_then(|geometry| geometry.by_id(id))
-        .map_or_else(|| format!("profile {id}"), |gi| gi.name.clone())
-}
-
-fn foreign_process(process: &ForeignProcess) -> api::ForeignProcess {
-    api::ForeignProcess {
-        pid: process.pid,
-        command: process.command.clone(),
-        user: process.user.clone(),
-        memory_mib: process.memory.map(|memory| memory.0),
+    fn owner(&self, id: JobId) -> Owner {
+        let job = &self.jobs[&id].record.job;
+        Owner { job: job.id, name: job.name.clone(), user: job.user.clone() }
     }
 }

@@ -1,0 +1,160 @@
+//! The seam between the job commands and whatever holds the jobs.
+
+use std::io::{self, Write};
+use std::time::{Duration, Instant};
+
+use berth_api::client::ClientError;
+use berth_api::{Job, Milestone, Node, Submission, Update, Why};
+use berth_kube_jobs::client::{Cluster, Progress};
+use berth_kube_jobs::spec::Spec;
+use berth_server::config::{Config, EngineName};
+use berth_server::home::Home;
+use tokio::net::UnixStream;
+
+use crate::connection::{Connection, RETRY};
+use crate::failure::Failure;
+use crate::output::note;
+
+/// How long a command that is waiting on a job waits for a server that has gone away.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+pub enum Engine {
+    Local(Connection),
+    Kubernetes(Box<Cluster>),
+}
+
+/// `BERTH_ENGINE`, or else `engine` in `berth.toml`.
+pub fn chosen() -> Result<EngineName, Failure> {
+    match std::env::var_os("BERTH_ENGINE").filter(|name| !name.is_empty()) {
+        Some(name) => EngineName::try_from(name.to_string_lossy().into_owned())
+            .map_err(|mistake| Failure::BadInput(format!("BERTH_ENGINE: {mistake}"))),
+        None => Ok(Home::locate()
+            .map_or(Ok(None), |home| Config::engine_in(home.config()))?
+            .unwrap_or_default()),
+    }
+}
+
+/// Checks all that needs no server or cluster. Gives the job as it will be listed.
+pub fn settle(engine: EngineName, submission: &mut Submission) -> Result<Job, Failure> {
+    let job = submission.settle()?;
+    match engine {
+        EngineName::Local => Ok(job),
+        EngineName::Kubernetes => {
+            Spec::of(submission).and_then(|spec| spec.settle()).map_err(Failure::BadInput)
+        }
+    }
+}
+
+/// Calls that every engine answers alike.
+macro_rules! calls {
+    ($($name:ident($($argument:ident: $kind:ty),*) -> $answer:ty;)*) => {$(
+        pub async fn $name(&self, $($argument: $kind),*) -> Result<$answer, ClientError> {
+            match self {
+                Self::Local(local) => local.client.$name($($argument),*).await,
+                Self::Kubernetes(cluster) => Box::pin(cluster.$name($($argument),*)).await,
+            }
+        }
+    )*};
+}
+
+impl Engine {
+    pub async fn locate() -> Result<Self, Failure> {
+        Self::named(chosen()?).await
+    }
+
+    /// For commands that act on a job: brings back the user's own server if it left any behind.
+    pub async fn resume() -> Result<Self, Failure> {
+        match chosen()? {
+            EngineName::Local => Connection::resume().map(Self::Local),
+            other => Self::named(other).await,
+        }
+    }
+
+    pub async fn named(name: EngineName) -> Result<Self, Failure> {
+        Ok(match name {
+            EngineName::Local => Self::Local(Connection::locate()?),
+            EngineName::Kubernetes => {
+                Self::Kubernetes(Box::new(Box::pin(Cluster::connect(|text| note(text))).await?))
+            }
+        })
+    }
+
+    calls! {
+        jobs(all: bool, user: Option<&str>, limit: Option<usize>) -> Vec<Job>;
+        job(id: u64) -> Job;
+        element(array: u64, index: u32) -> Job;
+        why(id: u64) -> Why;
+        cancel(id: u64) -> Job;
+        hold(id: u64) -> Job;
+        release(id: u64) -> Job;
+        update(id: u64, update: &Update) -> Job;
+        stream(id: u64) -> UnixStream;
+        nodes() -> Vec<Node>;
+    }
+
+    pub async fn submit(&self, submission: &Submission) -> Result<Job, Failure> {
+        match self {
+            Self::Local(local) => local.submit(submission).await,
+            Self::Kubernetes(cluster) => Ok(Box::pin(cluster.submit(submission)).await?),
+        }
+    }
+
+    /// With `or_cancel`, a local job is cancelled if this process dies while it waits.
+    pub async fn wait(
+        &self,
+        id: u64,
+        until: Milestone,
+        or_cancel: bool,
+    ) -> Result<Job, ClientError> {
+        match self {
+            Self::Local(local) => local.client.wait(id, until, or_cancel).await,
+            Self::Kubernetes(cluster) => Box::pin(cluster.wait(id, until)).await,
+        }
+    }
+
+    /// To standard output.
+    pub async fn copy_log(&self, id: u64, follow: bool) -> Result<(), Failure> {
+        let write = |data: &[u8]| io::stdout().write_all(data).and_then(|()| io::stdout().flush());
+        let (mut offset, mut progress) = (0, Progress::default());
+        let copied = self.patiently(async |engine| match engine {
+            Self::Local(local) => {
+                let mut log = local.client.log(id, offset, follow).await?;
+                while let Some(chunk) = log.next().await? {
+                    if let Err(error) = write(&chunk) {
+                        return Ok(Err(error));
+                    }
+                    offset += chunk.len() as u64;
+                }
+                Ok(Ok(()))
+            }
+            Self::Kubernetes(cluster) => {
+                Box::pin(cluster.copy_log(id, follow, &mut progress, write)).await
+            }
+        });
+        Ok(copied.await??)
+    }
+
+    /// Repeats `call` through an outage, since jobs outlive their server.
+    pub async fn patiently<T>(
+        &self,
+        mut call: impl AsyncFnMut(&Self) -> Result<T, ClientError>,
+    ) -> Result<T, Failure> {
+        let mut last_seen = None;
+        loop {
+            let error = match call(self).await {
+                Err(error) if error.is_outage() => error,
+                answer => return Ok(answer?),
+            };
+            if last_seen.is_none() {
+                note("the server has gone away; waiting for it to come back");
+            }
+            let was_there = !matches!(error, ClientError::NoServer(_) | ClientError::Offline(_));
+            let since = last_seen.filter(|_| !was_there).unwrap_or_else(Instant::now);
+            if since.elapsed() > PATIENCE {
+                return Err(error.into());
+            }
+            last_seen = Some(since);
+            tokio::time::sleep(RETRY * 4).await;
+        }
+    }
+}

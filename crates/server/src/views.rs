@@ -1,0 +1,115 @@
+//! A GPU's books in the API's terms.
+
+use berth_api as api;
+use berth_core::allocation::Grant;
+use berth_core::ids::JobId;
+use berth_core::inventory::{ForeignProcess, GpuSpec, MigMode};
+use berth_core::ledger::{GpuBook, Holding};
+use berth_core::mig::{MigGeometry, Slot};
+
+use crate::controller::compute_instance;
+
+/// What people know a holder by.
+#[derive(Debug, Clone)]
+pub struct Owner {
+    pub job: u64,
+    pub name: String,
+    pub user: String,
+}
+
+pub fn gpu_view(
+    index: usize,
+    spec: &GpuSpec,
+    book: &GpuBook,
+    owner: &impl Fn(JobId) -> Owner,
+) -> api::Gpu {
+    let status = book.status();
+    api::Gpu {
+        index,
+        uuid: spec.uuid.clone(),
+        model: spec.model.id().to_owned(),
+        product: spec.model.product().to_owned(),
+        state: match book.holdings().first().map(|held| held.device.grant) {
+            None => api::GpuState::Free,
+            Some(Grant::Whole) => api::GpuState::Whole,
+            Some(Grant::Share) => api::GpuState::Shared,
+            Some(Grant::Mig(_)) => api::GpuState::Partitioned,
+        },
+        outage: book.outage().map(str::to_owned),
+        memory_mib: spec.total_memory.0,
+        capacity_mib: spec.capacity().0,
+        booked_mib: book.booked_memory().0,
+        foreign_mib: status.foreign_memory.0,
+        numa_node: spec.numa_node,
+        mig_mode: match status.mig_mode {
+            MigMode::Unsupported => api::MigMode::Unsupported,
+            MigMode::Off => api::MigMode::Off,
+            MigMode::On => api::MigMode::On,
+            MigMode::PendingOn => api::MigMode::PendingOn,
+            MigMode::PendingOff => api::MigMode::PendingOff,
+        },
+        mig_units: status.geometry.as_deref().map(MigGeometry::units),
+        instances: instances(book, owner),
+        holders: book.holdings().iter().map(|held| holder(held, owner(held.job))).collect(),
+        foreign_processes: status.foreign_processes.iter().map(foreign_process).collect(),
+    }
+}
+
+fn holder(held: &Holding, Owner { job, name, user }: Owner) -> api::Holder {
+    api::Holder {
+        job,
+        name,
+        user,
+        memory_mib: held.device.memory.0,
+        gi_start: held.device.mig_place().map(|place| place.gi.start),
+        ci: held.device.mig_place().map(compute_instance),
+    }
+}
+
+/// The GIs that jobs hold, and those seen on the card that they have not displaced.
+fn instances(book: &GpuBook, owner: &impl Fn(JobId) -> Owner) -> Vec<api::Instance> {
+    let status = book.status();
+    let geometry = status.geometry.as_deref();
+    let held =
+        || book.holdings().iter().filter_map(|held| Some((held.job, held.device.mig_place()?)));
+    let seen = status
+        .instances
+        .iter()
+        .filter(|seen| held().all(|(_, place)| !place.gi.overlaps(seen.slot)));
+    let mut all: Vec<(Slot, u32, bool)> =
+        seen.map(|seen| (seen.slot, seen.profile_id, seen.is_foreign)).collect();
+    all.extend(held().map(|(_, place)| (place.gi, place.profile_id, false)));
+    all.sort_unstable();
+    all.dedup();
+    let instance = |(slot, profile_id, foreign): (Slot, u32, bool)| {
+        let mut jobs: Vec<u64> =
+            held().filter(|(_, place)| place.gi == slot).map(|(job, _)| owner(job).job).collect();
+        jobs.dedup();
+        api::Instance {
+            profile: profile_name(geometry, profile_id),
+            start: slot.start,
+            size: slot.size,
+            slices: geometry
+                .and_then(|geometry| geometry.by_id(profile_id))
+                .map_or(0, |gi| gi.slices),
+            jobs,
+            foreign,
+        }
+    };
+    all.into_iter().map(instance).collect()
+}
+
+pub(crate) fn profile_name(geometry: Option<&MigGeometry>, id: u32) -> String {
+    geometry
+        .and_then(|geometry| geometry.by_id(id))
+        .map_or_else(|| format!("profile {id}"), |gi| gi.name.clone())
+}
+
+fn foreign_process(process: &ForeignProcess) -> api::ForeignProcess {
+    api::ForeignProcess {
+        pid: process.pid,
+        command: process.command.clone(),
+        user: process.user.clone(),
+        memory_mib: process.memory.map(|memory| memory.0),
+    }
+}

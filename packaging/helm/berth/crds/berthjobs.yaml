@@ -1,0 +1,96 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: berthjobs.berth.dev}
+spec:
+  group: berth.dev
+  scope: Namespaced
+  names: {kind: BerthJob, listKind: BerthJobList, plural: berthjobs, singular: berthjob}
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      subresources: {status: {}}
+      selectableFields:
+        - jsonPath: .status.id
+        - jsonPath: .status.state
+        - jsonPath: .status.array_id
+        - jsonPath: .status.array_index
+      additionalPrinterColumns:
+        - {name: ID, type: integer, jsonPath: .status.id}
+        - {name: State, type: string, jsonPath: .status.state}
+        - {name: Exit, type: integer, jsonPath: .status.exit_code}
+        - {name: Reason, type: string, jsonPath: .status.reason.code}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+        - {name: Image, type: string, jsonPath: .spec.image, priority: 1}
+        - {name: Message, type: string, jsonPath: .status.reason.message, priority: 1}
+      schema:
+        openAPIV3Schema:
+          description: A job of Berth's. Its fields are named as in `berth show --json`.
+          type: object
+          required: [spec]
+          properties:
+            spec:
+              type: object
+              required: [image, command]
+              x-kubernetes-validations:
+                - rule: self.?array.orValue("") == oldSelf.?array.orValue("")
+                  message: an array's indices cannot change
+                - rule: self.cancel || !oldSelf.cancel
+                  message: a cancellation cannot be taken back
+              properties:
+                image: {type: string, minLength: 1}
+                command:
+                  description: The program and its arguments. With a script, the first word only names it.
+                  type: array
+                  minItems: 1
+                  items: {type: string}
+                script: {type: string, description: "Run by its #! line, or else by /bin/sh."}
+                env:
+                  description: Readable by all who may view the namespace's jobs or pods.
+                  type: object
+                  additionalProperties: {type: string}
+                name: {type: string}
+                queue: {type: string}
+                array: {type: string, maxLength: 16384, description: "Indices, as in 1-100%8."}
+                after: {type: string, description: "Earlier jobs of this namespace, as in `3,4` or `failed:3`."}
+                retry: {type: integer, minimum: 0, maximum: 1000}
+                restartable: {type: boolean}
+                io:
+                  description: Anything but batch waits for `berth run` or `berth attach` to join it.
+                  type: string
+                  enum: [batch, pipes, terminal]
+                hold: {type: boolean, default: false}
+                cancel: {type: boolean, default: false}
+                request:
+                  description: Devices, CPUs and memory count per node.
+                  type: object
+                  properties:
+                    nodes: {type: integer, minimum: 1}
+                    gpus: {type: integer, minimum: 0}
+                    gpu_model: {type: string}
+                    mig: {type: string}
+                    gpu_memory_mib: {type: integer, minimum: 1}
+                    compute_percent: {type: integer, minimum: 1, maximum: 100}
+                    min_gpu_memory_mib: {type: integer, minimum: 1}
+                    cpus: {type: number}
+                    memory_mib: {type: integer, minimum: 1}
+                    time_limit_s: {type: integer, minimum: 1}
+                    within: {type: string}
+                    prefer: {type: string}
+                    segment_size: {type: integer, minimum: 1}
+                    segment_level: {type: string}
+            status:
+              description: Written only by Berth's controller.
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+              properties:
+                id: {type: integer}
+                state: {type: string}
+                exit_code: {type: integer}
+                reason:
+                  type: object
+                  properties:
+                    code: {type: string}
+                    message: {type: string}
+                array_id: {type: integer}
+                array_index: {type: integer}
