@@ -136,3 +136,14 @@ fn a_command_runs_once_on_each_of_its_nodes() {
     assert_eq!(lines, ["0 virtual-1", "1 virtual-2"]);
     assert!(said.stderr.contains("16 GPUs in all"), "{said:?}");
 }
+
+#[test]
+fn only_a_job_on_several_nodes_is_told_where_its_ranks_meet() {
+    let lab = Lab::with_virtual("dgx-h100:2");
+    let echo = "sh -c 'echo $PET_NODE_RANK $NNODES $PET_NPROC_PER_NODE $MASTER_ADDR:$MASTER_PORT'";
+    let said = lab.ok(&format!("run --nodes 2 --gpus 4 -- {echo}"));
+    let mut lines: Vec<&str> = said.lines().collect();
+    lines.sort_unstable();
+    assert_eq!(lines, ["0 2 4 127.0.0.1:29501", "1 2 4 127.0.0.1:29501"]);
+    assert_eq!(lab.ok(&format!("run --gpus 4 -- {echo}")), ":\n");
+}

@@ -5,6 +5,7 @@ mod bad_input;
 mod containers;
 mod crashes;
 mod devices;
+mod engines;
 mod hardware;
 mod health;
 mod http;
@@ -16,7 +17,7 @@ mod scheduling;
 mod server;
 mod sim;
 #[path = "../support/mod.rs"]
-mod support;
+pub mod support;
 mod terminals;
 mod users;
 mod workflows;

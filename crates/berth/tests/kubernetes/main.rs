@@ -12,5 +12,6 @@
 
 mod admission;
 pub mod harness;
+mod jobs;
 #[path = "../support/mod.rs"]
 pub mod support;

@@ -1,9 +1,13 @@
 //! What the test programs have in common.
 
+mod terminal;
+
 use std::fmt::Debug;
 use std::process::Output;
 use std::thread;
 use std::time::{Duration, Instant};
+
+pub use self::terminal::Terminal;
 
 #[derive(Debug)]
 pub struct Said {
