@@ -52,6 +52,7 @@ impl Replica {
         // A disruption budget refuses an eviction with 429, which the scheduler must hear at once.
         config.default_retry = false;
         let namespace = self.namespace.unwrap_or_else(|| config.default_namespace.clone());
+        config.default_namespace.clone_from(&namespace);
         let client = Client::try_from(config)?;
 
         let mut leadership = None;

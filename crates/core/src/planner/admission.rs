@@ -107,6 +107,30 @@ impl Planner {
         self.calendar.admit(&self.ledger, job)
     }
 
+    /// Those parties that their queues' limits would let start in turn, were there room for all.
+    pub fn within_limits(&self, mut parties: Vec<Vec<Job>>) -> Vec<Vec<Job>> {
+        let mut promised = BTreeMap::new();
+        parties.retain(|party| {
+            let mut after = BTreeMap::new();
+            for job in party {
+                let Some(queue) = self.accounts.queue_named(&job.queue) else { return false };
+                for gauge in
+                    self.accounts.gauges(queue, job.user, self.catalogue.gpus(&job.request))
+                {
+                    let before = promised.get(&gauge.limit).copied().unwrap_or(0);
+                    let ahead = after.entry(gauge.limit).or_insert(before);
+                    if gauge.is_exceeded(*ahead) {
+                        return false;
+                    }
+                    *ahead += gauge.wanted;
+                }
+            }
+            promised.extend(after);
+            true
+        });
+        parties
+    }
+
     pub(super) fn check_time(&self, job: &Job, limit: Option<Duration>) -> Result<(), Refusal> {
         let specs = self
             .accounts

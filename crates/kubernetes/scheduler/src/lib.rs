@@ -4,6 +4,7 @@
 //! pods to the planner and answer with [orders](order). Those are [carried out](errands) side by side,
 //! and how each went is news in its turn. The books do no I/O, and a new leader makes its own from scratch.
 
+mod autoscaling;
 mod books;
 mod errands;
 mod lease;
@@ -23,6 +24,7 @@ use tokio::time::MissedTickBehavior;
 
 pub use lease::Leadership;
 
+use self::autoscaling::Autoscaler;
 use self::books::Books;
 use self::errands::Errands;
 use self::news::News;
@@ -33,6 +35,7 @@ const LARGEST_BATCH: usize = 1024;
 /// Schedules until it is dropped, which abandons the writes in flight. Only the leader may call it.
 pub async fn run(client: Client, settings: Settings) {
     let (mut feed, first_news) = news::feed(&client, settings).await;
+    let mut autoscaler = Autoscaler::new(client.clone());
     let (mut books, errands) = (Books::default(), Errands::new(client));
     first_news.into_iter().for_each(|news| books.hear(news, now()));
     tracing::info!("scheduling");
@@ -43,6 +46,7 @@ pub async fn run(client: Client, settings: Settings) {
         for order in books.decide(now()) {
             running.spawn(errands.clone().carry_out(order));
         }
+        autoscaler.tend(|| books.needs());
         let first = tokio::select! {
             Some(news) = feed.next() => news,
             Some(Ok(report)) = running.join_next() => News::Report(report),

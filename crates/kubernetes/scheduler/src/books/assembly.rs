@@ -187,13 +187,12 @@ impl Books {
     }
 
     pub(super) fn is_one_per_node(&self, gang: &Gang) -> bool {
-        let mut terms = gang.next.iter().map(|id| &self.pods[id].pod.terms);
-        terms.any(|terms| terms.one_per_node || terms.spread.segment.is_some())
+        gang.next.iter().any(|id| self.pods[id].pod.wants_own_node())
     }
 }
 
 /// No fewer than the pods like `job` that a node has room for.
-fn slots(job: &Job, node: &NodeBook) -> usize {
+pub(super) fn slots(job: &Job, node: &NodeBook) -> usize {
     let (shape, room) = (&job.request.shape, node.room());
     let ask = Ask { shape, user: job.user };
     let devices = match shape.kind {

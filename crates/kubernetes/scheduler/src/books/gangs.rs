@@ -25,13 +25,13 @@ const MOST_PER_NODE: usize = 64;
 
 pub(super) struct Gang {
     pub id: JobId,
-    members: BTreeSet<JobId>,
+    pub members: BTreeSet<JobId>,
     is_stale: bool,
     /// The pods that are to start together next, in order of rank. None, if the gang is not ready.
     pub next: Vec<JobId>,
     /// Those that have a place and are staying.
     pub seated: Vec<JobId>,
-    size: usize,
+    pub size: usize,
     /// Why it is not ready, or has no placeholder.
     pub wait: Option<Wait>,
     placeholder: Option<Job>,

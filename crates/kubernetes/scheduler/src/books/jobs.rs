@@ -123,7 +123,7 @@ impl Books {
     }
 
     /// Any pod gives way to a higher priority, as Kubernetes has it, and none is moved for tidiness.
-    fn job(&mut self, id: JobId) -> Job {
+    pub(super) fn job(&mut self, id: JobId) -> Job {
         let pod = &self.pods[&id].pod;
         let demand = pod.admitted().map(|admitted| &admitted.total);
         let mut shape =
@@ -163,7 +163,7 @@ impl Books {
         self.config.queues_over(queue).all(|queue| queue.admits(&pod.reference.key.namespace, &[]))
     }
 
-    fn spread(&self, pod: &PodRecord) -> Spread {
+    pub(super) fn spread(&self, pod: &PodRecord) -> Spread {
         let mut spread = pod.terms.spread.clone();
         let levels = &self.config.topology.0.levels;
         if let Some((tier, is_hard)) = pod.gang().and_then(|gang| self.groups.get(gang)?.tier) {

@@ -127,7 +127,7 @@ impl Books {
         policy
     }
 
-    fn label_of<'a>(&'a self, level: &'a String) -> &'a String {
+    pub(super) fn label_of<'a>(&'a self, level: &'a String) -> &'a String {
         self.config.kubernetes.topology_labels.get(level).unwrap_or(level)
     }
 

@@ -76,13 +76,13 @@ impl Errands {
 }
 
 /// The API server's own words, where it gave any.
-fn words(error: &kube::Error) -> String {
+pub(crate) fn words(error: &kube::Error) -> String {
     match error {
         kube::Error::Api(status) => status.message.clone(),
         other => other.to_string(),
     }
 }
 
-fn has_code(error: &kube::Error, codes: &[u16]) -> bool {
+pub(crate) fn has_code(error: &kube::Error, codes: &[u16]) -> bool {
     matches!(error, kube::Error::Api(status) if codes.contains(&status.code))
 }

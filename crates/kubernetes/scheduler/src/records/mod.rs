@@ -3,6 +3,7 @@
 mod claim;
 mod group;
 mod node;
+mod placement;
 mod pod;
 mod terms;
 
@@ -15,6 +16,7 @@ use kube::{Resource, ResourceExt};
 pub(crate) use claim::ClaimRecord;
 pub(crate) use group::{Dialect, GangId, GroupRecord};
 pub(crate) use node::NodeRecord;
+pub(crate) use placement::Placement;
 pub(crate) use pod::{Phase, PodRecord};
 pub(crate) use terms::Terms;
 

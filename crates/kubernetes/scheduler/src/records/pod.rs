@@ -11,7 +11,7 @@ use berth_kube_objects::names;
 use berth_kube_objects::watch::Key;
 use k8s_openapi::api::core::v1::{Pod, PodSpec, PodStatus};
 
-use super::{GangId, Terms, reference, time};
+use super::{GangId, Placement, Terms, reference, time};
 use crate::order::{Reference, Wait};
 
 #[derive(Debug)]
@@ -24,6 +24,8 @@ pub(crate) struct PodRecord {
     pub started: Option<Time>,
     pub rules: Arc<Rules>,
     pub terms: Terms,
+    /// Kept only while it may need a new node.
+    pub placement: Option<Placement>,
     pub priority: i32,
     pub may_preempt: bool,
     pub time_limit: Option<Duration>,
@@ -52,6 +54,7 @@ impl PodRecord {
         let (spec, status) = (pod.spec.take(), pod.status.take());
         let (spec, status) = (spec.unwrap_or_default(), status.unwrap_or_default());
         let reference = reference(&pod);
+        let told = told(&status);
         let is_ours = spec.scheduler_name.as_deref() == Some(names::SCHEDULER);
         let time_limit =
             spec.active_deadline_seconds.map(i64::unsigned_abs).map(Duration::from_secs);
@@ -68,13 +71,14 @@ impl PodRecord {
             started: status.start_time.as_ref().map(time),
             rules,
             terms,
+            placement: told.as_ref().map(|_| Placement::of(&spec)),
             priority: spec.priority.unwrap_or(0),
             may_preempt: spec.preemption_policy.as_deref() != Some("Never"),
             time_limit: time_limit.map(|limit| limit.min(LONGEST_DURATION)),
             is_service: matches!(spec.restart_policy.as_deref(), None | Some("Always")),
             gpus: if is_ours { gpus(&spec) } else { Ok(None) },
             claim: claim_name(&spec, &status).map(|name| Key::new(&reference.key.namespace, name)),
-            told: told(&status),
+            told,
             node: spec.node_name.filter(|node| !node.is_empty()),
             reference,
         }
@@ -86,6 +90,11 @@ impl PodRecord {
 
     pub fn gang(&self) -> Option<&GangId> {
         self.terms.gang.as_ref().filter(|_| self.is_ours)
+    }
+
+    /// Whether it may share no node with the rest of its gang.
+    pub fn wants_own_node(&self) -> bool {
+        self.gang().is_some() && (self.terms.one_per_node || self.terms.spread.segment.is_some())
     }
 
     pub fn has_ended(&self) -> bool {

@@ -1,5 +1,6 @@
 //! The books' decisions, one story each.
 
+mod needs;
 mod rig;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -20,11 +20,10 @@ use crate::news::News;
 use crate::order::{Binding, Order, Report, Wait};
 use crate::records::{ClaimRecord, PodRecord};
 
-const SETTINGS: &str =
-    "[topology]\nlevels = ['rack']\n[queues.a]\nguaranteed_gpus = 2\n[queues.b]\nmax_gpus = 1";
+const SETTINGS: &str = "kubernetes.autoscaling = true\n[topology]\nlevels = ['rack']\n[queues.a]\nguaranteed_gpus = 2\n[queues.b]\nmax_gpus = 1";
 
 pub struct Rig {
-    books: Books,
+    pub books: Books,
     now: Time,
     /// Each with its GPUs and its rack.
     nodes: Vec<(String, String, String)>,
