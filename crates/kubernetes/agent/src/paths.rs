@@ -15,8 +15,10 @@ pub struct Paths {
 }
 
 impl Paths {
+    /// The kubelet sends this path, percent-encoded, as its calls' HTTP/2 authority. That is
+    /// valid only if every `%` comes before an `@`.
     pub(crate) fn plugin_socket(&self) -> PathBuf {
-        self.kubelet.join(format!("plugins_registry/{}.sock", names::DRIVER))
+        self.kubelet.join(format!("plugins_registry/agent@{}.sock", names::DRIVER))
     }
 
     pub(crate) fn control_socket(&self) -> PathBuf {
