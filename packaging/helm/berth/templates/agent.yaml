@@ -1,6 +1,5 @@
 {{- $labels := include "berth.selector" "agent" -}}
 {{- $paths := dict
-  "plugins" "/var/lib/kubelet/plugins"
   "registry" "/var/lib/kubelet/plugins_registry"
   "cdi" "/var/run/cdi"
   "state" "/var/lib/berth-agent"

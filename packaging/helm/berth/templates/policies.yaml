@@ -53,7 +53,26 @@ spec:
         variables.slice.driver == "gpu.berth.dev" && variables.slice.?nodeName.orValue("") in variables.nodes
       message: an agent may write only its own node's slice
       reason: Forbidden
-{{- range list "berth-allocations" "berth-slices" }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: berth-stops}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [DELETE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/status], operations: [UPDATE]}
+  matchConditions:
+    - name: an-agent
+      expression: request.userInfo.username == "{{ $accounts }}:berth-agent"
+  validations:
+    - expression: >-
+        has(oldObject.spec.resourceClaims) && oldObject.spec.?nodeName.orValue("") in
+          request.userInfo.?extra[?"authentication.kubernetes.io/node-name"].orValue([])
+      message: an agent may stop only pods that hold a claim on its own node
+      reason: Forbidden
+{{- range list "berth-allocations" "berth-slices" "berth-stops" }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
