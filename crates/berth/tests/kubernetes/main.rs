@@ -11,6 +11,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod admission;
+mod agent;
 pub mod harness;
 mod jobs;
 #[path = "../support/mod.rs"]

@@ -138,6 +138,14 @@ impl Steward {
         });
         if let Err(error) = furnished {
             tracing::warn!("the devices of the pod {} have changed: {error}", order.pod);
+            // A card that has fallen off the bus does not tell its UUID, but keeps its place.
+            let statuses = self.node.statuses();
+            let failed =
+                order.grant.devices.iter().find_map(|it| statuses.get(it.gpu)?.fault.as_ref());
+            if let (Refusal::NoSuchCard(uuid), Some(why)) = (error, failed) {
+                let message = format!("its {uuid} is gone: {why}");
+                self.stops.push(Stop { pod: order.pod.clone(), cause: Cause::Fault, message });
+            }
             self.tenancies.insert(order.uid.clone(), Tenancy { order, job, limits: Vec::new() });
         }
     }
