@@ -33,8 +33,6 @@ spec:
               type: object
               required: [image, command]
               x-kubernetes-validations:
-                - rule: self.?array.orValue("") == oldSelf.?array.orValue("")
-                  message: an array's indices cannot change
                 - rule: self.cancel || !oldSelf.cancel
                   message: a cancellation cannot be taken back
               properties:
@@ -51,7 +49,12 @@ spec:
                   additionalProperties: {type: string}
                 name: {type: string}
                 queue: {type: string}
-                array: {type: string, maxLength: 16384, description: "Indices, as in 1-100%8."}
+                array:
+                  description: Indices, as in 1-100%8.
+                  type: string
+                  maxLength: 16384
+                  x-kubernetes-validations:
+                    - {rule: self == oldSelf, message: an array's indices cannot change}
                 after: {type: string, description: "Earlier jobs of this namespace, as in `3,4` or `failed:3`."}
                 retry: {type: integer, minimum: 0, maximum: 1000}
                 restartable: {type: boolean}
