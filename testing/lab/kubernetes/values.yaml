@@ -6,6 +6,10 @@ settings: |
 
   [queues.a]
   [queues.b]
+  [queues.owner]
+  guaranteed_gpus = 6
+  [queues.borrower]
+  guaranteed_gpus = 6
 
   [topology]
   levels = ["rack"]

@@ -12,7 +12,10 @@
 
 mod admission;
 mod agent;
+mod gangs;
+pub mod harness;
 pub mod harness;
 mod jobs;
+mod scheduler;
 #[path = "../support/mod.rs"]
 pub mod support;
