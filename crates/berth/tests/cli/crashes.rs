@@ -73,13 +73,14 @@ fn kill_under_load(kills: u32) {
             machine.delayed_calls
         });
         let mut server = lab.serve();
+        let submit = |&(request, status, pause): &_| {
+            Some((try_submit(&lab, request, status, pause)?, status))
+        };
+        // Every other server lives to take a job, however slow the machine is.
+        let (first, rest) = jobs.split_at(usize::from(round % 2 == 0));
+        acknowledged.extend(first.iter().filter_map(submit));
         std::thread::scope(|scope| {
-            let load = scope.spawn(|| {
-                let submit = |&(request, status, pause)| {
-                    Some((try_submit(&lab, request, status, pause)?, status))
-                };
-                jobs.iter().filter_map(submit).collect::<Vec<_>>()
-            });
+            let load = scope.spawn(|| rest.iter().filter_map(submit).collect::<Vec<_>>());
             std::thread::sleep(Duration::from_micros(
                 below(if round % 2 == 0 { 200_000 } else { 20_000 }).into(),
             ));

@@ -71,7 +71,7 @@ fn lost_gpus_do_not_make_a_full_node_look_free() {
     site.ok(&format!("label node {} touched=yes", site.node(0)));
     site.ok("delete pod two");
     site.create(&gpu_pod("next", 6));
-    site.await_reason("next", "gpus_busy");
+    assert!(site.await_reason("next", "out_of_service").contains("fallen off the bus"));
     site.ok("delete pod six");
     assert!(site.grant("next").devices.iter().all(|it| gpus.statuses[it.gpu].fault.is_none()));
 }
