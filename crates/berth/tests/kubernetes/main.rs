@@ -12,6 +12,8 @@
 
 mod admission;
 mod agent;
+mod autoscaling;
+mod constraints;
 mod gangs;
 pub mod harness;
 pub mod harness;
