@@ -155,3 +155,19 @@ fn with_the_webhook_down_only_pods_with_gpus_are_held_up() {
     eventually(|| Some(site.send("create", &gpu)).filter(|said| said.status == 0).ok_or("refused"));
     site.await_bound("gpu");
 }
+
+#[test]
+#[ignore = "needs Kubernetes"]
+fn another_spelling_is_no_way_round_a_quota() {
+    let site = Site::empty();
+    site.ok("create quota memory --hard=requests.aliyun.com/gpu-mem=16");
+    site.await_field("quota/memory", ".status.used");
+    for dodge in [
+        annotated("dodge", json!({"gpu-fraction": "0.9"})),
+        pod("dodge", json!({"volcano.sh/gpu-number": 8})),
+        pod("dodge", json!({"aliyun.com/gpu-mem": 16, "berth.dev/gpu": 8})),
+    ] {
+        assert!(refusal(&site, &dodge).contains("quotas do not count"), "{dodge}");
+    }
+    site.create(&pod("paid", json!({"aliyun.com/gpu-mem": 16})));
+}

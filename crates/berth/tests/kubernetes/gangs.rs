@@ -29,7 +29,7 @@ fn create_group(site: &Site, (group, version): (&str, &str), spec: Value) {
 
 fn member(pod: Value) -> Value {
     let labels = json!({"scheduling.x-k8s.io/pod-group": "job"});
-    with(pod, json!({"metadata": {"labels": labels}, "spec": {"schedulerName": "berth"}}))
+    with(pod, json!({"metadata": {"labels": labels}, "spec": {"schedulerName": "coscheduler"}}))
 }
 
 #[test]

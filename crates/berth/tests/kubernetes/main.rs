@@ -16,7 +16,6 @@ mod autoscaling;
 mod constraints;
 mod gangs;
 pub mod harness;
-pub mod harness;
 mod jobs;
 mod scheduler;
 #[path = "../support/mod.rs"]

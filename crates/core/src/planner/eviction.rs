@@ -62,6 +62,7 @@ impl Planner {
                         ..part
                     };
                     let allocation = pinned.allocation.into_iter().map(with_cores).collect();
+                    self.turns.insert(pinned.job.id, 0);
                     self.start(pinned.job, pinned.charge, allocation, plan);
                     continue;
                 }

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use super::accounts::Charge;
+use super::claim::Claim;
 use super::{Job, Plan, Planner};
-use crate::allocation::Allocation;
+use crate::allocation::{Allocation, Part};
 use crate::ids::JobId;
 use crate::ledger::{Conflict, Term};
 use crate::policy::Order;
@@ -44,19 +45,24 @@ impl Planner {
         plan.starts.pop().map(|(_, allocation)| allocation)
     }
 
-    /// Starts `job` now in the stead of the waiting job `turn`: within its limits, and with no room
-    /// that the last plan kept for jobs ahead of that one.
+    /// Starts `job` now in the stead of `turn`, which waits or was started by the last plan: within
+    /// its limits, and with nothing that the plan kept for jobs ahead of that one.
     pub fn offer_in_turn(&mut self, job: Job, turn: JobId, now: Time) -> Option<Allocation> {
         self.advance(now);
         self.catch_up();
-        let charge = self.charge_for(&job);
-        if self.is_clearing_for(turn)
-            || self.exceeded(&Job { id: turn, ..job.clone() }, &charge).is_some()
-        {
+        let (charge, had_come) = (self.charge_for(&job), self.turns.get(&turn).copied());
+        let is_over = match had_come {
+            Some(_) => self
+                .accounts
+                .gauges(charge.queue, job.user, charge.gpus)
+                .any(|it| it.is_exceeded(0)),
+            None => self.exceeded(&Job { id: turn, ..job.clone() }, &charge).is_some(),
+        };
+        if is_over || self.is_clearing_for(turn) {
             return None;
         }
-        let own = self.claims.iter().position(|claim| claim.job == turn);
-        let behind = self.claims.split_off(own.unwrap_or(self.claims.len()));
+        let ahead = had_come.or(self.claims.iter().position(|claim| claim.job == turn));
+        let behind = self.claims.split_off(ahead.unwrap_or(usize::MAX).min(self.claims.len()));
         let mut plan = Plan::default();
         if let Some(allocation) = self.place(&job) {
             self.start(job, charge, allocation, &mut plan);
@@ -77,6 +83,19 @@ impl Planner {
         self.ledger.book(job.id, job.user, &allocation, term)?;
         self.record_running(job, charge, allocation, term, false);
         Ok(())
+    }
+
+    /// The waiting job whose expected start would be put off, were a running job given this limit.
+    pub fn delayed_by(&self, id: JobId, limit: Duration) -> Option<JobId> {
+        let Running { job, allocation, term, .. } = self.running.get(&id)?;
+        let is_in_the_way = |claim: &&Claim| {
+            let needs = |part: &Part| {
+                claim.places.get(&part.node).is_some_and(|it| !it.spare.holds(part, job.user))
+            };
+            (term.end..term.start + limit).contains(&claim.term.start)
+                && allocation.iter().any(needs)
+        };
+        self.claims.iter().find(is_in_the_way).map(|claim| claim.job)
     }
 
     /// Changes a running job's time limit, which counts from its start.

@@ -83,6 +83,8 @@ pub struct Planner {
     // What the last pass left for the next.
     pass: u64,
     claims: Vec<Claim>,
+    /// For each job that it started, how many claims were ahead of that job.
+    turns: BTreeMap<JobId, usize>,
     promises: Promises,
     /// The nodes that may have room which the last pass did not see or could not use.
     lately_freed: BTreeSet<NodeId>,
@@ -187,6 +189,7 @@ impl Planner {
         let mut plan = Plan::default();
         let earlier_claims = std::mem::take(&mut self.claims);
         self.promises = Promises::default();
+        self.turns.clear();
         self.pass += 1;
 
         self.enforce_reservations(&mut plan);

@@ -6,6 +6,7 @@
 mod annotations;
 mod mirror;
 pub mod pod;
+mod quotas;
 mod rereading;
 mod review;
 mod templates;
@@ -41,6 +42,7 @@ pub async fn serve(listener: Listener, client: Client, settings: Settings) {
     let router = Router::new()
         .route("/healthz", get(async || "ok"))
         .route("/pods", post(review::pod))
+        .route("/gang-members", post(review::gang_member))
         .route("/namespaces", post(review::namespace))
         .route("/settings", post(review::settings))
         .layer(DefaultBodyLimit::max(LARGEST_REVIEW))

@@ -12,12 +12,12 @@ use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Pod};
 use kube::api::DynamicObject;
 use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview};
 use kube::{Resource, ResourceExt};
-use serde_json::to_value;
+use serde_json::{json, to_value};
 
-use crate::Webhook;
 use crate::pod::{asks_for, route};
 use crate::rereading::UnitChange;
 use crate::units::has_opted_in;
+use crate::{Webhook, quotas};
 
 type App = State<Arc<Webhook>>;
 type Review<K> = Json<AdmissionReview<K>>;
@@ -37,12 +37,25 @@ pub async fn pod(State(webhook): App, review: Review<Pod>) -> Review<DynamicObje
         };
         let mut changed = pod.clone();
         let routed = route(&mut changed, unit)?;
+        if let Some(spec) = changed.spec.as_ref().filter(|_| routed.claim.is_some()) {
+            quotas::check(spec, quotas::counted(&webhook.client, name).await?)?;
+        }
         if let Some(claim) = routed.claim.filter(|_| !request.dry_run) {
             webhook.templates.ensure(name, &claim).await?;
         }
         // Both sides lack the fields that are newer than this build, so the patch leaves those alone.
         let patch = json_patch::diff(&to_value(pod)?, &to_value(changed)?);
         Ok(allow(&request, routed.warnings).with_patch(patch)?)
+    })
+    .await
+}
+
+/// A gang has one scheduler, so its pods without GPUs must follow those that have them.
+pub async fn gang_member(review: Review<Pod>) -> Review<DynamicObject> {
+    answer(review, |request, _| async move {
+        let change =
+            json!([{"op": "add", "path": "/spec/schedulerName", "value": names::SCHEDULER}]);
+        Ok(allow(&request, Vec::new()).with_patch(serde_json::from_value(change)?)?)
     })
     .await
 }

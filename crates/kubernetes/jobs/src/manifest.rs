@@ -128,7 +128,8 @@ pub fn cpus(request: &Request) -> MilliCpus {
 
 fn resources(request: &Request) -> Value {
     let mig = request.mig.as_ref().and_then(|mig| mig.parse().ok());
-    let devices = mig.as_ref().map_or(names::GPU.to_owned(), demand::mig_resource);
+    // The name that a site's quotas already count.
+    let devices = mig.as_ref().map_or(demand::NVIDIA_GPU.to_owned(), demand::mig_resource);
     let limits = [
         (&*devices, (request.gpus > 0).then(|| request.gpus.to_string())),
         (names::GPU_MEMORY_MIB, request.gpu_memory_mib.map(|mib| mib.to_string())),

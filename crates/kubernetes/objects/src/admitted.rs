@@ -4,6 +4,7 @@
 //! entries cannot change, so the size can always be worked out again, and the claim checked by it.
 
 use berth_core::units::Mib;
+use berth_server::config::GpuMemUnit;
 use k8s_openapi::api::core::v1::{Container, PodResourceClaim, PodSpec};
 use k8s_openapi::api::resource::v1::{
     DeviceClaim, DeviceClaimConfiguration, DeviceRequest, ExactDeviceRequest,
@@ -43,8 +44,8 @@ pub fn entry_name(unit: Mib) -> String {
 /// Berth's entry among the pod's claims, with the unit that the pod was admitted under.
 pub fn entry(pod: &PodSpec) -> Option<(&PodResourceClaim, Mib)> {
     pod.resource_claims.iter().flatten().find_map(|entry| {
-        let unit = entry.name.strip_prefix(ENTRY_PREFIX)?.strip_suffix("mib")?.parse().ok()?;
-        Some((entry, Mib(unit)))
+        let GpuMemUnit(unit) = entry.name.strip_prefix(ENTRY_PREFIX)?.to_owned().try_into().ok()?;
+        Some((entry, unit))
     })
 }
 

@@ -8,12 +8,13 @@ use k8s_openapi::api::core::v1::Container;
 
 use crate::{names, quantity};
 
+pub const NVIDIA_GPU: &str = "nvidia.com/gpu";
 /// The one resource whose unit is a setting.
 pub const ALIYUN_GPU_MEM: &str = "aliyun.com/gpu-mem";
 
 /// Whole GPUs or, beside a size, how many cards to have a share of.
 pub const COUNTS: [&str; 4] =
-    [names::GPU, "nvidia.com/gpu", "volcano.sh/gpu-number", "volcano.sh/vgpu-number"];
+    [names::GPU, NVIDIA_GPU, "volcano.sh/gpu-number", "volcano.sh/vgpu-number"];
 pub const MEBIBYTES: [&str; 4] =
     [names::GPU_MEMORY_MIB, "nvidia.com/gpumem", "volcano.sh/gpu-memory", "volcano.sh/vgpu-memory"];
 pub const PERCENTAGES: [&str; 2] = [names::GPU_PERCENT, "nvidia.com/gpumem-percentage"];

@@ -27,6 +27,9 @@ pub struct Grant {
     pub node: String,
     pub devices: Vec<Granted>,
     pub requests: Vec<Served>,
+    /// The queue that it counts against, whatever the pod's label says later.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub queue: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -93,6 +96,7 @@ impl Grant {
             node: node.to_owned(),
             devices: devices.iter().map(granted).collect(),
             requests: admitted.containers.iter().map(served).collect(),
+            queue: None,
         }
     }
 

@@ -25,6 +25,7 @@ rules:
   # Binding, evicting and explaining
   - {apiGroups: [""], resources: [pods], verbs: [get, patch, delete]}
   - {apiGroups: [""], resources: [pods/binding, pods/eviction, events], verbs: [create]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, patch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, patch]}
@@ -39,3 +40,25 @@ rules:
   - {apiGroups: [""], resources: [resourcequotas], verbs: [list]}
   - {apiGroups: [apps], resources: [daemonsets, deployments, statefulsets], verbs: [list]}
   - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [list]}
+---
+# RBAC cannot say which pods.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: berth-own-pods}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE, DELETE]}
+  matchConditions:
+    - name: the-scheduler
+      expression: request.userInfo.username == "system:serviceaccount:{{ .Release.Namespace }}:berth-scheduler"
+  validations:
+    - expression: oldObject.spec.schedulerName == "berth"
+      message: Berth changes only its own pods
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: berth-own-pods}
+spec: {policyName: berth-own-pods, validationActions: [Deny]}

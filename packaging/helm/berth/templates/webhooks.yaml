@@ -56,6 +56,23 @@ webhooks:
                 "volcano.sh/gpu-number", "volcano.sh/gpu-memory",
                 "volcano.sh/vgpu-number", "volcano.sh/vgpu-memory",
                 "aliyun.com/gpu-mem"])))
+  - name: gang-members.berth.dev
+    {{- include "berth.webhook" (list $namespace $tls "/gang-members") | nindent 4 }}
+    failurePolicy: Ignore
+    timeoutSeconds: 5
+    sideEffects: None
+    namespaceSelector:
+      matchLabels: {berth.dev/enabled: "true"}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+    matchConditions:
+      - name: another-schedulers
+        expression: object.spec.?schedulerName.orValue("") != "berth"
+      - name: in-a-gang
+        expression: >-
+          ["berth.dev/gang", "scheduling.x-k8s.io/pod-group", "scheduling.k8s.io/group-name",
+           "scheduling.volcano.sh/group-name"].exists(name,
+            name in object.metadata.?labels.orValue({}) || name in object.metadata.?annotations.orValue({}))
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration

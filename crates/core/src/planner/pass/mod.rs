@@ -174,6 +174,7 @@ impl<'a> Pass<'a> {
             Some(allocation) => {
                 self.note_change(allocation.iter().map(|part| part.node));
                 self.planner.backlog.remove(id, self.planner.now);
+                self.planner.turns.insert(id, self.planner.claims.len());
                 self.planner.start(waiting.job, waiting.charge, allocation, self.plan);
                 self.ranking = Ranking::new(self.planner);
             }

@@ -168,11 +168,12 @@ impl Books {
         })
     }
 
-    fn gang_job(&self, id: JobId) -> Option<&Job> {
+    pub(super) fn gang_job(&self, id: JobId) -> Option<&Job> {
         if let Standing::InGang(job) = &self.pods[&id].standing { Some(job) } else { None }
     }
 
-    /// The first of the pods that ask for most in all, and how many ask the same.
+    /// The first of the pods that ask for most in all, kept as close as any pod asks, and how many
+    /// ask the same.
     pub(super) fn main_pods(&self, pods: &[JobId]) -> (Job, usize) {
         let mut kinds: BTreeMap<_, (&Job, usize)> = BTreeMap::new();
         for job in pods.iter().filter_map(|&id| self.gang_job(id)) {
@@ -183,7 +184,11 @@ impl Books {
         };
         let (job, count) =
             kinds.into_values().max_by_key(weight).expect("a gang that is ready has a pod");
-        (job.clone(), count)
+        let levels =
+            pods.iter().filter_map(|&id| self.gang_job(id)?.request.spread.within.as_ref());
+        let mut main = job.clone();
+        main.request.spread.within = levels.max_by_key(|level| self.depth(level)).cloned();
+        (main, count)
     }
 
     pub(super) fn is_one_per_node(&self, gang: &Gang) -> bool {

@@ -15,9 +15,10 @@ use berth_core::units::{Mib, MilliCpus, Time};
 use berth_kube_objects::names;
 
 use super::Books;
+use super::jobs::{STARTING, refused};
 use super::standing::{Seat, Standing};
 use crate::order::{Order, Wait};
-use crate::records::{GangId, Phase};
+use crate::records::{GangId, Phase, PodRecord};
 
 /// How many waiting gangs are tried out of turn in one round.
 const MOST_TRIED: usize = 32;
@@ -37,6 +38,8 @@ pub(super) struct Gang {
     placeholder: Option<Job>,
     /// Set once the placeholder's room has proved too little for the pods, so that it takes no more.
     is_unlike_placeholder: bool,
+    /// Nothing is evicted for it until its pods have been tried in what is free.
+    has_been_tried: bool,
 }
 
 impl Gang {
@@ -59,6 +62,7 @@ impl Books {
             wait: None,
             placeholder: None,
             is_unlike_placeholder: false,
+            has_been_tried: false,
         });
         gang.members.insert(id);
         gang.is_stale = true;
@@ -93,6 +97,7 @@ impl Books {
             let earlier = std::mem::take(&mut gang.next);
             gang.wait = self.muster(&name, &mut gang).err();
             gang.is_unlike_placeholder &= gang.next == earlier;
+            gang.has_been_tried &= gang.next == earlier;
             let wanted = !gang.next.is_empty() && !gang.is_unlike_placeholder;
             let placeholder = wanted.then(|| self.placeholder(&gang)).transpose();
             let placeholder = placeholder.map_err(|wait| gang.wait = Some(wait)).ok().flatten();
@@ -125,10 +130,21 @@ impl Books {
         };
         gang.size = size.ok_or_else(|| Wait::new("gang", missing()))?;
 
-        let done = members().filter(|(_, entry)| entry.pod.phase == Phase::Succeeded).count();
-        let needed = gang.size.saturating_sub(gang.seated.len() + done).max(1);
+        let bound = gang.seated.iter().filter(|id| self.pods[id].pod.node.is_some()).count();
+        if bound < gang.size && bound < gang.seated.len() {
+            return Err(Wait::new(STARTING, "other pods of its gang are being bound"));
+        }
         let mut ready: Vec<_> =
             members().filter(|(_, it)| matches!(it.standing, Standing::InGang(_))).collect();
+        // An earlier run may have left pods under the same name.
+        let makers: BTreeSet<_> =
+            ready.iter().filter_map(|(_, it)| it.pod.controller.as_ref()).collect();
+        let is_of_this_run = |pod: &PodRecord| {
+            bound > 0 || pod.controller.as_ref().is_some_and(|it| makers.contains(it))
+        };
+        let done =
+            members().filter(|(_, it)| it.pod.phase == Phase::Succeeded && is_of_this_run(&it.pod));
+        let needed = gang.size.saturating_sub(gang.seated.len() + done.count()).max(1);
         if ready.len() < needed {
             let message = format!("its gang needs {needed} pods, and {} could start", ready.len());
             return Err(Wait::new("gang", message));
@@ -139,9 +155,15 @@ impl Books {
         Ok(())
     }
 
-    /// Its commonest and largest pods, folded onto nodes so that least is left over.
+    /// Its main pods, as many as make up its devices, folded onto nodes so that least is left over.
     fn placeholder(&mut self, gang: &Gang) -> Result<Job, Wait> {
-        let (main, count) = self.main_pods(&gang.next);
+        let (mut main, alike) = self.main_pods(&gang.next);
+        main.may_evict &= gang.has_been_tried;
+        let shapes =
+            gang.next.iter().filter_map(|&id| self.gang_job(id)).map(|job| &job.request.shape);
+        let devices =
+            shapes.filter(|shape| shape.kind == main.request.shape.kind).map(|it| it.devices);
+        let count = devices.sum::<usize>().div_ceil(main.request.shape.devices.max(1)).max(alike);
         let oldest = gang.members.iter().map(|id| self.pods[id].pod.created).min();
         let since = oldest.unwrap_or(Time::NEVER).min(main.since);
         let most = if self.is_one_per_node(gang) { 1 } else { count.min(MOST_PER_NODE) };
@@ -159,7 +181,7 @@ impl Books {
             job.request.nodes = count.div_ceil(each);
             self.keep_near_seated(gang, &mut job);
             match (self.planner.admit(&mut job), self.eligible(main.id)) {
-                (Err(refusal), Some(eligible)) => wait = super::jobs::refused(&refusal, eligible),
+                (Err(refusal), Some(eligible)) => wait = refused(&refusal, eligible),
                 _ => return Ok(job),
             }
         }
@@ -188,6 +210,9 @@ impl Books {
             if self.assemble(&name, &[]) {
                 self.planner.remove(self.gangs[&name].id, self.now);
                 self.gangs.entry(name).and_modify(Gang::lose_placeholder);
+            } else if let Some(gang) = self.gangs.get_mut(&name).filter(|gang| !gang.has_been_tried)
+            {
+                (gang.has_been_tried, gang.is_stale) = (true, true);
             }
         }
     }

@@ -92,6 +92,7 @@ impl Books {
                 standing: Standing::Aside,
                 class: None,
                 promise: None,
+                granted: None,
                 setback: None,
                 is_evicted: false,
                 protected_until: Time::default(),

@@ -12,6 +12,7 @@ use berth_core::topology::Spread;
 use berth_core::units::Mib;
 use berth_kube_constraints::Eligible;
 use berth_kube_objects::demand::Kind;
+use berth_kube_objects::grant::Grant;
 use berth_kube_objects::names;
 
 use super::{Books, Entry};
@@ -103,19 +104,20 @@ impl Books {
         Ok(job)
     }
 
-    pub(super) fn seated_job(&mut self, id: JobId) -> Job {
+    pub(super) fn seated_job(&mut self, id: JobId, grant: Option<&Grant>) -> Job {
         let mut job = self.job(id);
-        let Entry { pod, protected_until, promise, .. } = &self.pods[&id];
+        let Entry { pod, protected_until, .. } = &self.pods[&id];
         if let Some(Kind::Percent(_)) = pod.admitted().map(|admitted| &admitted.total.kind) {
-            let seen = pod.claim.as_ref().and_then(|key| self.claims.get(key)?.grant.as_ref());
-            let grant = seen.or(promise.as_ref().and_then(|seat| seat.grant.as_ref()));
             let memory = grant.and_then(|grant| Some(grant.devices.first()?.memory_mib));
             job.request.shape.kind = DeviceKind::Share(Mib(memory.unwrap_or(1)));
         }
         if !pod.is_ours {
             job.user = OUTSIDERS;
         }
-        if !pod.is_ours || !self.may_use(pod, &job.queue) {
+        let is_known = || self.planner.queues().any(|queue| queue.spec.name == job.queue);
+        if let Some(granted) = grant.and_then(|grant| grant.queue.clone()) {
+            job.queue = granted;
+        } else if !(pod.is_ours && is_known() && self.may_use(pod, &job.queue)) {
             job.queue = DEFAULT_QUEUE.to_owned();
         }
         job.is_protected = !pod.is_ours || *protected_until > self.now;

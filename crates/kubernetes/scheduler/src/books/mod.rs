@@ -25,7 +25,7 @@ use berth_core::ids::{JobId, NodeId};
 use berth_core::planner::Planner;
 use berth_core::units::Time;
 use berth_kube_constraints::Cluster;
-use berth_kube_objects::grant::Users;
+use berth_kube_objects::grant::{Grant, Users};
 use berth_kube_objects::watch::Key;
 use berth_server::config::Config;
 
@@ -83,6 +83,8 @@ struct Entry {
     class: Option<ClassId>,
     /// The place that it was given, until the API shows it there or the binding has failed.
     promise: Option<Seat>,
+    /// What it was last seen to hold, and keeps even if somebody deletes its claim.
+    granted: Option<Grant>,
     /// Why its binding last failed, and when to try again.
     setback: Option<(String, Time)>,
     /// Whether it has been ordered out, which the API may not show yet.

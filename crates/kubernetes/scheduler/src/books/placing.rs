@@ -76,7 +76,10 @@ impl Books {
     pub(super) fn seat(&mut self, job: &Job, part: &Part) -> Binding {
         let (pod, ledger) = (&self.pods[&job.id].pod, self.planner.ledger());
         let node = ledger.node(part.node).spec();
-        let grant = pod.admitted().map(|it| Grant::new(&node.name, &node.gpus, &part.devices, it));
+        let grant = pod.admitted().map(|admitted| Grant {
+            queue: Some(job.queue.clone()),
+            ..Grant::new(&node.name, &node.gpus, &part.devices, admitted)
+        });
         let seat = Seat { node: node.name.clone(), grant };
         let shown = berth_server::devices(ledger, part);
         let binding = Binding {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use berth_core::allocation::Part;
 use berth_core::ids::JobId;
@@ -11,9 +12,9 @@ use berth_kube_constraints::{Eligible, Rules};
 use berth_kube_objects::demand::{Demand, Kind};
 use berth_kube_objects::grant::Grant;
 
-use super::Books;
+use super::{Books, Entry};
 use crate::order::Wait;
-use crate::records::{Phase, PodRecord};
+use crate::records::{Phase, PodRecord, Terms};
 
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum Standing {
@@ -55,6 +56,8 @@ pub(super) struct ClassId {
     gpus: Option<Demand>,
     /// Whether only the first is planned at a time.
     is_serial: bool,
+    /// What else could hold that one back, and must not hold back pods that differ in it.
+    terms: Option<(Terms, Option<Duration>)>,
 }
 
 impl Books {
@@ -84,7 +87,7 @@ impl Books {
     }
 
     fn standing(&mut self, id: JobId) -> Standing {
-        let (entry, seen) = (&self.pods[&id], self.seen_seat(&self.pods[&id].pod));
+        let (entry, seen) = (&self.pods[&id], self.seen_seat(&self.pods[&id]));
         let is_as_promised =
             |promise: &Seat| seen.as_ref().is_none_or(|it| it.node == promise.node);
         let is_unconfirmed =
@@ -92,6 +95,7 @@ impl Books {
         let promise =
             entry.promise.clone().filter(|it| is_unconfirmed(it) && !entry.pod.has_ended());
         self.entry(id).promise.clone_from(&promise);
+        self.entry(id).granted = seen.as_ref().and_then(|seat| seat.grant.clone());
 
         let (entry, pod) = (&self.pods[&id], &self.pods[&id].pod);
         let (standing, class) = match promise.or(seen) {
@@ -99,7 +103,8 @@ impl Books {
             Some(seat) => {
                 let is_leaving = entry.is_evicted || pod.phase == Phase::Leaving;
                 let rules = pod.rules.clone();
-                (Standing::Seated { seat, job: self.seated_job(id), rules, is_leaving }, None)
+                let job = self.seated_job(id, seat.grant.as_ref());
+                (Standing::Seated { seat, job, rules, is_leaving }, None)
             }
             None if !pod.is_ours || pod.phase != Phase::Live => (Standing::Aside, None),
             None => match self.obstacle(entry) {
@@ -115,14 +120,15 @@ impl Books {
     }
 
     /// A pod that is bound, with a claim that nobody has answered, is still to be given its devices.
-    fn seen_seat(&self, pod: &PodRecord) -> Option<Seat> {
+    fn seen_seat(&self, Entry { pod, granted, .. }: &Entry) -> Option<Seat> {
         let node = pod.node.clone()?;
         let claim = pod.claim.as_ref().and_then(|key| self.claims.get(key));
         let is_unanswered = pod.phase == Phase::Live
             && pod.admitted().is_some()
             && claim.is_some_and(|claim| claim.question.is_some());
         let grant = claim.and_then(|claim| claim.grant.clone()).filter(|grant| grant.node == node);
-        (!is_unanswered).then_some(Seat { node, grant })
+        let grant = grant.or_else(|| granted.clone());
+        (grant.is_some() || !is_unanswered).then_some(Seat { node, grant })
     }
 
     fn place_in_line(&mut self, id: JobId) -> Standing {
@@ -239,12 +245,14 @@ impl ClassId {
     }
 
     fn of(pod: &PodRecord) -> Self {
+        let is_serial = pod.rules.heeds_other_pods() && pod.gang().is_none() && pod.node.is_none();
         Self {
             rules: pod.rules.fingerprint(),
             priority: pod.priority,
             host: (pod.rules.cpus, pod.rules.memory),
             gpus: pod.admitted().map(|admitted| admitted.total.clone()),
-            is_serial: pod.rules.heeds_other_pods() && pod.gang().is_none() && pod.node.is_none(),
+            is_serial,
+            terms: is_serial.then(|| (pod.terms.clone(), pod.time_limit)),
         }
     }
 }

@@ -20,12 +20,12 @@ impl ClaimRecord {
     pub fn new(claim: ResourceClaim) -> Self {
         let (reference, grant) = (super::reference(&claim), Grant::of(&claim));
         let ResourceClaim { metadata, spec, status } = claim;
-        let mut owners = metadata.owner_references.into_iter().flatten();
+
         let is_open = metadata.deletion_timestamp.is_none()
             && status.is_none_or(|status| status.allocation.is_none());
         Self {
             reference,
-            owner: owners.find(|owner| owner.controller == Some(true)).map(|owner| owner.uid),
+            owner: super::controller(&metadata),
             finalizers: metadata.finalizers.unwrap_or_default(),
             grant,
             question: is_open.then_some(spec),

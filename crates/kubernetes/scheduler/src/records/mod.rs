@@ -34,6 +34,11 @@ fn reference(object: &impl Resource) -> Reference {
     }
 }
 
+fn controller(object: &v1::ObjectMeta) -> Option<String> {
+    let mut owners = object.owner_references.iter().flatten();
+    owners.find(|owner| owner.controller == Some(true)).map(|owner| owner.uid.clone())
+}
+
 fn time(v1::Time(at): &v1::Time) -> Time {
     Time(at.as_millisecond())
 }

@@ -11,13 +11,15 @@ use berth_kube_objects::names;
 use berth_kube_objects::watch::Key;
 use k8s_openapi::api::core::v1::{Pod, PodSpec, PodStatus};
 
-use super::{GangId, Placement, Terms, reference, time};
+use super::{GangId, Placement, Terms, controller, reference, time};
 use crate::order::{Reference, Wait};
 
 #[derive(Debug)]
 pub(crate) struct PodRecord {
     pub reference: Reference,
     pub is_ours: bool,
+    /// The UID of what made it.
+    pub controller: Option<String>,
     pub phase: Phase,
     pub node: Option<String>,
     pub created: Time,
@@ -60,6 +62,7 @@ impl PodRecord {
             spec.active_deadline_seconds.map(i64::unsigned_abs).map(Duration::from_secs);
         Self {
             is_ours,
+            controller: controller(&pod.metadata),
             phase: match status.phase.as_deref() {
                 Some("Succeeded") => Phase::Succeeded,
                 Some("Failed") => Phase::Failed,

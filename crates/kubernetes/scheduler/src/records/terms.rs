@@ -13,6 +13,8 @@ use kube::ResourceExt;
 
 use super::{Dialect, GangId};
 
+/// Longer than any name, so what is cut short still names nothing, and a reason can quote it.
+const LONGEST: usize = 300;
 const OTHERS_QUEUES: [&str; 2] = ["kai.scheduler/queue", "scheduling.volcano.sh/queue-name"];
 const OTHERS_GANGS: [(&str, Dialect); 3] = [
     ("scheduling.x-k8s.io/pod-group", Dialect::Coscheduling),
@@ -38,7 +40,7 @@ const NOT_HONOURED: [&str; 4] = [
     "pod-group-name",
 ];
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Terms {
     pub queue: Option<String>,
     /// Named for another scheduler, and so heeded only where queues have been set up.
@@ -93,7 +95,8 @@ impl Terms {
 
 impl Reader<'_> {
     fn text(&self, names: &[&str]) -> Option<String> {
-        names.iter().find_map(|&name| self.maps.iter().find_map(|map| map.get(name))).cloned()
+        let text = names.iter().find_map(|&name| self.maps.iter().find_map(|map| map.get(name)))?;
+        Some(text[..text.floor_char_boundary(LONGEST)].to_owned())
     }
 
     fn parsed<T: FromStr<Err: Display>>(&mut self, name: &str) -> Option<T> {

@@ -156,6 +156,63 @@ fn a_percentage_is_of_the_card_that_it_gets() {
     assert_eq!(sizes, [None, Some(7), Some(7), Some(15), Some(15)]);
 }
 
+#[test]
+fn a_gang_keeps_its_turn_against_a_pod_behind_it() {
+    let mut rig = Rig::new(&["t4:2"]);
+    rig.submit("first", gpus(2), json!({}));
+    gang(&mut rig, "job", &[gpus(1), gpus(1)], json!({}));
+    rig.submit("later", gpus(2), json!({}));
+    rig.remove("first");
+    assert_eq!((rig.node("job-1").is_some(), rig.node("later")), (true, None));
+}
+
+#[test]
+fn a_gang_evicts_only_if_it_must_and_then_enough() {
+    let mut rig = Rig::new(&["t4:2", "t4:2"]);
+    for node in ["n0", "n1"] {
+        rig.submit(
+            node,
+            gpus(1),
+            json!({"spec": {"nodeSelector": {"kubernetes.io/hostname": node}}}),
+        );
+    }
+    assert_eq!(distinct(&gang(&mut rig, "fits", &[gpus(1), gpus(1)], priority(1))), "n0 n1");
+    assert!(rig.evicted.is_empty());
+
+    let master = json!({"nvidia.com/gpu": "1", "cpu": "1"});
+    gang(&mut rig, "all", &[master, gpus(1), gpus(1), gpus(1)], priority(2));
+    rig.evicted.clone().iter().for_each(|name| rig.remove(name));
+    assert!(rig.node("all-0").is_some());
+}
+
+#[test]
+fn pods_left_by_an_earlier_run_do_not_count_towards_a_gang() {
+    let mut rig = Rig::new(&["t4:1"]);
+    let labels = json!({"berth.dev/gang": "job"});
+    rig.create(
+        "old",
+        json!({}),
+        json!({"metadata": {"labels": labels}, "status": {"phase": "Succeeded"}}),
+    );
+    assert_eq!(distinct(&gang(&mut rig, "job", &[gpus(1), gpus(1)], json!({}))), "none");
+}
+
+#[test]
+fn a_running_pod_keeps_its_queue_and_its_card_whatever_its_owner_edits() {
+    let mut rig = Rig::new(&["t4:2"]);
+    let capped = json!({"metadata": {"labels": {"berth.dev/queue": "b"}}});
+    rig.submit("first", gpus(1), capped.clone());
+    rig.submit("plain", json!({}), json!({}));
+    for name in ["first", "plain"] {
+        let queue = json!({"berth.dev/queue": "/".repeat(200_000)});
+        merge(rig.pods.get_mut(name).unwrap(), json!({"metadata": {"labels": queue}}));
+    }
+    rig.fail_over();
+    assert_eq!(rig.submit("second", gpus(1), capped), None);
+    rig.delete_claim("first");
+    assert_eq!(rig.submit("both", gpus(2), json!({})), None);
+}
+
 fn check(rig: &Rig) {
     // What is taken of each card: whole, memory, and compute slices.
     let mut cards: BTreeMap<_, (usize, u64, u32, BTreeSet<u8>)> = BTreeMap::new();

@@ -145,9 +145,13 @@ impl Rig {
         self.pods.remove(name);
         self.hear(News::Pod(Change::Gone(Key::new("lab", name))));
         self.settle();
+        self.delete_claim(name);
+        self.settle();
+    }
+
+    pub fn delete_claim(&mut self, name: &str) {
         self.claims.remove(name);
         self.hear(News::Claim(Change::Gone(Key::new("lab", name))));
-        self.settle();
     }
 
     pub fn node(&self, name: &str) -> Option<String> {
@@ -159,10 +163,12 @@ impl Rig {
     }
 
     pub fn settle(&mut self) {
+        let mut idle = 0;
         for _ in 0..100 {
             self.now = self.now + Duration::from_millis(500);
             let orders = self.books.decide(self.now);
-            if orders.is_empty() {
+            idle = if orders.is_empty() { idle + 1 } else { 0 };
+            if idle == 2 {
                 return;
             }
             for order in orders {
