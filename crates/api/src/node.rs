@@ -29,6 +29,8 @@ pub struct Gpu {
     pub state: GpuState,
     /// Why it takes no new work.
     pub outage: Option<String>,
+    /// The reservation that it is in now.
+    pub reservation: Option<String>,
     pub memory_mib: u64,
     /// What jobs can have: all but the driver's reserve.
     pub capacity_mib: u64,

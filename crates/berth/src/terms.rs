@@ -105,6 +105,9 @@ impl Terms {
             "segment_level" => self.segment.is_some(),
             _ => !value.is_null(),
         });
+        for level in request.values_mut().filter(|value| *value == "") {
+            level.take();
+        }
         let Self { name, queue, priority, reservation, .. } = self;
         Ok(Update { name, queue, priority, reservation, request })
     }

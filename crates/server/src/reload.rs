@@ -20,7 +20,7 @@ pub(crate) struct ConfigFile {
     pub is_required: bool,
 }
 
-/// Hears of each save that is complete, so a half-written file is never read.
+/// Hears each time that the file is closed after writing, or replaced.
 pub(crate) struct Saves {
     events: Receiver,
     names: Vec<OsString>,
@@ -31,8 +31,20 @@ impl ConfigFile {
         Config::load(&self.path, self.is_required)
     }
 
+    /// Some programs empty a file before they fill it, and that should not lift every limit.
+    pub(crate) fn is_empty(&self) -> bool {
+        !fs::metadata(&self.path).is_ok_and(|file| file.len() > 0)
+    }
+
+    pub(crate) fn watch(&self) -> Option<Saves> {
+        let warn = |error: &_| {
+            tracing::warn!("the settings cannot be watched, so use `berth reload`: {error}")
+        };
+        self.try_to_watch().inspect_err(warn).ok()
+    }
+
     /// Editors replace files, so it is the directory that is watched, and a link's target's too.
-    pub(crate) fn watch(&self) -> io::Result<Saves> {
+    fn try_to_watch(&self) -> io::Result<Saves> {
         let events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
         let mut names = Vec::new();
         for path in [Some(self.path.clone()), fs::canonicalize(&self.path).ok()].iter().flatten() {

@@ -48,6 +48,7 @@ pub fn gpu_view(
             MigMode::PendingOn => api::MigMode::PendingOn,
             MigMode::PendingOff => api::MigMode::PendingOff,
         },
+        reservation: None,
         mig_units: status.geometry.as_deref().map(MigGeometry::units),
         instances: instances(book, owner),
         holders: book.holdings().iter().map(|held| holder(held, owner(held.job))).collect(),

@@ -250,6 +250,9 @@ pub fn prepare_process() {
 pub async fn reload(format: Format) -> Exit {
     let reloaded = Connection::locate()?.client.reload().await?;
     note(match reloaded.needs_restart.as_slice() {
+        [] if !Path::new(&reloaded.file).exists() => {
+            format!("the server has its default settings, as there is no {}", reloaded.file)
+        }
         [] => format!("the server follows {}", reloaded.file),
         fixed => format!("restart the server to change {}; it follows the rest", all_of(fixed)),
     });

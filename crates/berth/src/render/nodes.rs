@@ -110,6 +110,11 @@ fn bracket(cells: &mut [char]) -> &mut [char] {
 }
 
 fn summary(gpu: &Gpu) -> String {
+    let reserved = gpu.reservation.as_ref().map(|name| format!(", reserved: {}", printable(name)));
+    occupancy(gpu) + &reserved.unwrap_or_default()
+}
+
+fn occupancy(gpu: &Gpu) -> String {
     let unbooked = Mib(gpu.capacity_mib.saturating_sub(gpu.booked_mib + gpu.foreign_mib));
     match gpu.state {
         _ if gpu.outage.is_some() => "out of service".to_owned(),

@@ -55,11 +55,26 @@ fn a_queue_takes_back_what_it_lent_and_the_borrower_runs_again() {
     let waiting = lab.job(borrower);
     assert_eq!((&waiting["state"], &waiting["restarts"]), (&json!("pending"), &json!(1)));
     assert_eq!(waiting["restart_reason"]["code"], "preempted");
+    assert_eq!(lab.ok(&format!("logs {borrower}")), "try 0\nsaved\n");
     assert_eq!(lab.job(id(&older))["restarts"], 0);
     assert_eq!(lab.json("queues")[1]["gpus"], 1.0);
 
     lab.end(&[owner]);
     await_log(&lab, borrower, "try 0\nsaved\ntry 1\n");
+}
+
+#[test]
+fn nobody_is_preempted_for_room_that_a_cancelled_job_is_leaving() {
+    let lab = lab("t4:2", "[jobs]\ngrace = '10m'\n[queues.vision]\nguaranteed_gpus = 1");
+    lab.install("linger", "trap '' TERM; echo up; until [ -e go ]; do sleep 0.05; done");
+    let leaving = lab.submit("--gpus 1 linger");
+    await_log(&lab, leaving, "up\n");
+    let other = id(&lab.start("--gpus 1"));
+    lab.ok(&format!("cancel {leaving}"));
+    let owner = lab.queue("--gpus 1 --queue vision");
+    lab.write("go", "");
+    lab.await_state(owner, "running");
+    assert_eq!(lab.job(other)["restarts"], 0);
 }
 
 #[test]
@@ -94,6 +109,8 @@ fn settings_apply_as_soon_as_they_are_saved_and_a_mistake_changes_nothing() {
     assert!(refusal(&lab, "submit --queue lap -- true").contains("lab"));
     let capped = lab.queue("--gpus 1 --queue lab");
     lab.await_reason(capped, "quota");
+    lab.configure("");
+    assert_eq!(lab.json("queues")[1]["max_gpus"], 1.0);
 
     configure(&lab, "t4:4", "[queues.lab]\nmax_gpu = 2");
     assert!(refusal(&lab, "reload").contains("line 3: unknown setting `max_gpu`"));
@@ -180,8 +197,14 @@ fn a_reservation_keeps_its_gpus_for_its_users_across_a_restart() {
     assert_eq!(lab.json("reserve --list"), json!([made]));
     lab.end(&[id(&insider)]);
     assert!(lab.await_reason(outsider, "reservation").contains("demo"));
+    assert!(lab.ok("nodes").contains("reserved: demo"));
+    let late = lab.queue("--gpus 1 --reservation demo --hold");
     lab.ok("reserve --cancel demo");
     lab.await_state(outsider, "running");
+    assert_eq!(lab.json(&format!("update {late} --time 1h"))["reservation"], Value::Null);
+    assert!(
+        refusal(&lab, "reserve typo --maintenance --start 2020-01-01 --force").contains("past")
+    );
 }
 
 #[test]

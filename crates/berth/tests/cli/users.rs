@@ -227,3 +227,17 @@ fn a_queue_admits_only_its_own_and_only_administrators_reserve() {
     assert_eq!(status("nobody", "update 3 --queue lab/fast"), 1);
     assert_eq!([status("nobody", "reserve all --maintenance"), status("nobody", "reload")], [1, 1]);
 }
+
+#[test]
+#[ignore = "needs root"]
+fn a_backfilled_job_is_not_extended_past_the_start_of_the_job_that_it_passed() {
+    let lab = Lab::with_virtual("t4:2");
+    open_to_all(&lab);
+    lab.start("--gpus 1 --time 2h");
+    lab.queue("--gpus 2");
+    as_user(&lab, "nobody", "submit --gpus 1 --time 1m -- sleep 600");
+    lab.await_state(4, "running");
+    assert_eq!(as_user(&lab, "nobody", "update 4 --time 1h").status, 0);
+    assert!(as_user(&lab, "nobody", "update 4 --time 3h").stderr.contains("would delay job 3"));
+    lab.ok("update 4 --time 3h");
+}

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Job, Planner};
 use crate::allocation::Part;
-use crate::ids::{JobId, NodeId, UserId};
+use crate::ids::{GpuId, JobId, NodeId, UserId};
 use crate::ledger::{Ledger, NodeBook, Term};
 use crate::place::Ask;
 use crate::reason::Refusal;
@@ -52,6 +52,18 @@ pub(super) struct Calendar {
 impl Reservation {
     fn on(&self, node: NodeId) -> Option<&Reserved> {
         self.places.binary_search_by_key(&node, |place| place.node).ok().map(|at| &self.places[at])
+    }
+
+    pub fn covers(&self, gpu: GpuId) -> bool {
+        self.on(gpu.node).is_some_and(|place| place.covers([gpu.index].into_iter()))
+    }
+
+    pub(super) fn shares_a_place_with(&self, other: &Self) -> bool {
+        other.places.iter().any(|place| {
+            self.on(place.node).is_some_and(|own| {
+                place.gpus.as_ref().is_none_or(|gpus| own.covers(gpus.iter().copied()))
+            })
+        })
     }
 
     fn is_for(&self, job: &Job) -> bool {
@@ -196,12 +208,7 @@ impl Planner {
             if other.name == reservation.name {
                 return Err(ReserveError::NameTaken(reservation.name));
             }
-            let clashes = |place: &Reserved| {
-                other.on(place.node).is_some_and(|theirs| {
-                    place.gpus.as_ref().is_none_or(|gpus| theirs.covers(gpus.iter().copied()))
-                })
-            };
-            if other.term.overlaps(reservation.term) && reservation.places.iter().any(clashes) {
+            if other.term.overlaps(reservation.term) && other.shares_a_place_with(&reservation) {
                 return Err(ReserveError::Overlap(other.name.clone()));
             }
         }

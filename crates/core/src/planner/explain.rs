@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use super::backlog::Waiting;
-use super::{Job, Planner};
+use super::{Job, Planner, Reservation};
 use crate::ids::{JobId, NodeId};
 use crate::ledger::NodeBook;
 use crate::mig::{GiChoice, MigRequest};
-use crate::reason::{Reason, Shortage};
+use crate::reason::{Reason, Refusal, Shortage};
 use crate::request::{DeviceKind, Request};
 use crate::units::{Mib, MilliCpus, Time};
 
@@ -40,7 +40,13 @@ impl Planner {
         }
         let mut gauges = self.accounts.gauges(charge.queue, charge.user, charge.gpus);
         if let Some(gauge) = gauges.find(|gauge| gauge.is_exceeded(0)) {
-            return Some(Reason::Capped(self.accounts.describe(&gauge)));
+            let cap = self.accounts.describe(&gauge);
+            let is_too_large = gauge.wanted > gauge.most;
+            return Some(if is_too_large {
+                Reason::Impossible(Refusal::OverCap(cap))
+            } else {
+                Reason::Capped(cap)
+            });
         }
         if let Some(shortage) = Shortage::find(&self.ledger, job.ask(), job.request.nodes) {
             return Some(Reason::Short(shortage));
@@ -89,7 +95,15 @@ impl Planner {
             return None;
         }
         if let Some(own) = self.calendar.of(job) {
-            return Some(Reason::ReservationFull(own.name.clone()));
+            let is_next = |other: &&Reservation| {
+                other.name != own.name
+                    && other.term.overlaps(term)
+                    && other.shares_a_place_with(own)
+            };
+            let next = self.reservations().iter().find(is_next);
+            let reserved =
+                |next: &Reservation| Reason::Reserved { name: next.name.clone(), has_begun: false };
+            return Some(next.map_or_else(|| Reason::ReservationFull(own.name.clone()), reserved));
         }
         let is_relevant = |node: NodeId| ids.contains(&node) && !unreserved.contains(&node);
         let in_the_way = self.reservations().iter().filter(|other| {

@@ -60,7 +60,7 @@ impl Controller {
             waiting.iter().map(|&member| self.revised(caller, member, update)).collect();
         let revised = revised?;
         for member in running {
-            self.update_running(member, &while_running)?;
+            self.update_running(caller, member, &while_running)?;
         }
         for (member, job) in waiting.into_iter().zip(revised) {
             self.dequeue(member);
@@ -92,16 +92,31 @@ impl Controller {
         if record.job.queue != old.job.queue {
             self.may_use_queue(caller, &record.job.queue)?;
         }
-        self.admit(&mut record)?;
+        if record.job.reservation == old.job.reservation {
+            let current = self.planner.reservations();
+            record.job.reservation.take_if(|own| current.iter().all(|it| it.name != *own));
+        }
+        if *update != (Update { name: update.name.clone(), ..Update::default() }) {
+            self.admit(&mut record)?;
+        }
         Ok(record.job)
     }
 
-    fn update_running(&mut self, id: JobId, update: &Update) -> Result<(), Problem> {
+    fn update_running(
+        &mut self,
+        caller: &Caller,
+        id: JobId,
+        update: &Update,
+    ) -> Result<(), Problem> {
         let record = &self.jobs[&id].record;
         let run = RunId { job: id, launch: record.launches };
         let job = applied(update, &record.job)?;
         let limit = job.request.time_limit_s.filter(|_| job.request != record.job.request);
         if let Some(limit) = limit.map(Duration::from_secs) {
+            if let Some(other) = self.planner.delayed_by(id, limit) {
+                caller
+                    .must_be_admin(&format!("extend job {id}, as that would delay job {other}"))?;
+            }
             self.planner
                 .set_time_limit(id, limit)
                 .map_err(|refusal| Problem::new(ProblemKind::NeverFits, refusal))?;

@@ -82,6 +82,7 @@ impl Controller {
                     stored.stopping = Some(Stopping { state, reason });
                 }
                 self.unsaved.orders.push(Order::Stop { run, grace });
+                self.planner.note_leaving(id, self.now);
             }
             None => self.finish(id, End { state, exit_code: None, reason: Some(reason) }, self.now),
         }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use berth_api::JobState;
 use berth_core::ids::{GpuId, JobId};
 use berth_core::units::{Span, Time};
+use berth_core::words::count;
 use berth_store::JobRecord;
 
 use super::Controller;
@@ -14,12 +15,15 @@ impl Controller {
     /// An array speaks once, for all its elements.
     pub(super) fn tell_of_end(&mut self, id: JobId) {
         let job = &self.jobs[&id].record.job;
-        let is_failure = !matches!(job.state, JobState::Succeeded | JobState::Cancelled);
+        let failed = job.array.as_ref().map_or(0, |array| array.failed);
+        let is_failure =
+            failed > 0 || !matches!(job.state, JobState::Succeeded | JobState::Cancelled);
         let event = if is_failure { Occasion::Failure } else { Occasion::End };
         if job.array_id.is_some() || !self.config.notify.wants(event) {
             return;
         }
         let cause = match (&job.reason, job.exit_code) {
+            _ if failed > 0 => format!(": {} failed", count(failed, "element")),
             (Some(reason), _) => format!(": {}", reason.message),
             (None, Some(code @ 1..)) => format!(": exit status {code}"),
             (None, _) => String::new(),
@@ -73,11 +77,12 @@ impl Controller {
         }
     }
 
-    /// A short job is warned half-way.
+    /// A short job is warned half-way. An array's elements would be too many.
     fn warning_time(&self, record: &JobRecord) -> Option<Time> {
         let (notify, run) = (&self.config.notify, record.run.as_ref()?);
         let (started, limit) = term(record)?;
         let is_wanted = notify.wants(Occasion::TimeLimit)
+            && record.job.array_id.is_none()
             && run.stopping.is_none()
             && run.warned_of_limit_s != Some(limit.as_secs());
         is_wanted.then(|| started + (limit - notify.time_warning.min(limit / 2)))

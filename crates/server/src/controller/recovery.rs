@@ -47,6 +47,7 @@ impl Controller {
             self.unsaved.orders.push(Order::SetTimeLimit { run, limit });
         }
         if stored.stopping.is_some() {
+            self.planner.note_leaving(run.job, self.now);
             self.unsaved.orders.push(Order::Stop { run, grace: self.config.jobs.grace });
         }
         Booking { run, user: UserId(record.uid), allocation }

@@ -12,6 +12,9 @@ use berth_store::ReservationRecord;
 
 use super::{Controller, timestamp};
 
+/// A start this long ago is still taken to mean now.
+const LATEST_NOW: Duration = Duration::from_secs(120);
+
 impl Controller {
     pub(crate) fn reservations(&self) -> Vec<api::Reservation> {
         let current = self.planner.reservations().iter();
@@ -33,8 +36,8 @@ impl Controller {
         wanted.check().map_err(|mistake| invalid(&mistake))?;
         let start = wanted.starts_at.map_or(self.now, |at| Time(at.as_millisecond()));
         let end = wanted.duration_s.map_or(Time::NEVER, |it| start + Duration::from_secs(it));
-        if end <= self.now {
-            return Err(invalid(&"it would have ended already; choose a later --start"));
+        if end <= self.now || start + LATEST_NOW < self.now {
+            return Err(invalid(&"--start is in the past; leave it out to begin now"));
         }
         let term = Term { start: start.max(self.now), end };
         let places = match wanted.request {

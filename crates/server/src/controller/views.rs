@@ -79,9 +79,17 @@ impl Controller {
             gpus: node
                 .cards()
                 .enumerate()
-                .map(|(index, (spec, book))| gpu_view(index, spec, book, &|id| self.owner(id)))
+                .map(|(index, (spec, book))| api::Gpu {
+                    reservation: self.reservation_on(GpuId { node: id, index }),
+                    ..gpu_view(index, spec, book, &|id| self.owner(id))
+                })
                 .collect(),
         }
+    }
+
+    fn reservation_on(&self, gpu: GpuId) -> Option<String> {
+        let mut all = self.planner.reservations().iter();
+        all.find(|it| it.term.start <= self.now && it.covers(gpu)).map(|it| it.name.clone())
     }
 
     fn owner(&self, id: JobId) -> Owner {

@@ -42,35 +42,32 @@ async fn accept(
     let (mut interrupt, mut terminate) =
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let router = router(app.clone());
-    let saves = app.config_file.watch();
-    let saves = saves
-        .inspect_err(|error| {
-            tracing::warn!("use `berth reload`, as the settings cannot be watched: {error}")
-        })
-        .ok();
+    let mut saves = app.config_file.watch();
     on_ready();
     loop {
         tokio::select! {
-            // A command given after the settings were saved must meet the new ones.
-            biased;
-            Some(()) = async { saves.as_ref()?.next().await.ok() } => {
-                read_settings(app).await.ok();
-            }
-            () = app.shutdown.notified() => return Ok(()),
-            _ = interrupt.recv() => return Ok(()),
-            _ = terminate.recv() => return Ok(()),
-            Some(_) = connections.join_next() => {}
-            accepted = listener.accept() => match accepted {
-                Ok((stream, _)) => {
-                    connections.spawn(converse(stream, app.clone(), router.clone()));
-                }
-                Err(error) => {
-                    // Most likely out of descriptors, until some client leaves.
-                    tracing::warn!("cannot accept a connection: {error}");
-                    tokio::time::sleep(Duration::from_millis(100)).await;
-                }
-            },
+                    // A command given after the settings were saved must meet the new ones.
+                    biased;
+                    Some(()) = async { saves.as_ref()?.next().await.ok() } => {
+                        // A link may lead somewhere new.
+        saves = app.config_file.watch();
+        if !app.config_file.is_empty() { read_settings(app).await.ok(); }
         }
+                    () = app.shutdown.notified() => return Ok(()),
+                    _ = interrupt.recv() => return Ok(()),
+                    _ = terminate.recv() => return Ok(()),
+                    Some(_) = connections.join_next() => {}
+                    accepted = listener.accept() => match accepted {
+                        Ok((stream, _)) => {
+                            connections.spawn(converse(stream, app.clone(), router.clone()));
+                        }
+                        Err(error) => {
+                            // Most likely out of descriptors, until some client leaves.
+                            tracing::warn!("cannot accept a connection: {error}");
+                            tokio::time::sleep(Duration::from_millis(100)).await;
+                        }
+                    },
+                }
     }
 }
 

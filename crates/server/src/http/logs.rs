@@ -73,7 +73,7 @@ pub(super) async fn logs(
     }
     let headers = [(header::CONTENT_TYPE, "application/octet-stream")];
     // Until the job starts, a file at its path is some earlier job's.
-    if job.started_at.is_none() {
+    if job.started_at.is_none() && job.restarts == 0 {
         return Ok((headers, Body::empty()));
     }
     let mut tail = Tail {
