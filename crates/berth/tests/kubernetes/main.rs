@@ -13,10 +13,13 @@
 mod admission;
 mod agent;
 mod autoscaling;
+mod chart;
 mod constraints;
+mod forgery;
 mod gangs;
 pub mod harness;
 mod jobs;
 mod scheduler;
 #[path = "../support/mod.rs"]
 pub mod support;
+mod unit;

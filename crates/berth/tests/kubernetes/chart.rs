@@ -1,0 +1,39 @@
+//! Upgrading the chart.
+
+use serde_json::json;
+
+use crate::harness::{SYSTEM, Site, eventually, kubectl, pod, run};
+
+const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../packaging/helm/berth");
+
+#[test]
+#[ignore = "needs Kubernetes"]
+fn an_upgrade_keeps_the_certificate_and_a_new_one_needs_no_restart() {
+    let site = Site::alone();
+    let upgrade = || {
+        let line = format!("upgrade berth {CHART} -n {SYSTEM} --reuse-values --force-conflicts");
+        let said = run(site.command("helm", &line), "");
+        assert_eq!(said.status, 0, "{said:?}");
+    };
+    let certificate = || site.get(&format!("-n {SYSTEM} secret/berth-webhook"))["data"].take();
+    let replicas = "pods -l app.kubernetes.io/component=scheduler";
+    let processes =
+        || kubectl(&format!("get {replicas} -o jsonpath={{..running.startedAt}}")).stdout;
+    let first = certificate();
+    upgrade();
+    assert_eq!(certificate(), first);
+
+    let before = processes();
+    kubectl("delete secret/berth-webhook");
+    upgrade();
+    assert_ne!(certificate(), first);
+    // A change to a pod has its kubelet refresh the files now, not in a minute.
+    kubectl(&format!("annotate {replicas} --overwrite renewed={}", site.namespace));
+    let gpu = pod("p", json!({"nvidia.com/gpu": 1}));
+    // Enough in a row to have reached both replicas.
+    eventually(|| {
+        let mut tries = (0..8).map(|_| site.send("create --dry-run=server", &gpu));
+        tries.find(|said| said.status != 0).map_or(Ok(()), Err)
+    });
+    assert!(processes().split(' ').all(|start| before.contains(start)));
+}
