@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::admission::annotated;
-use crate::harness::{Site, kubectl, pod, with};
+use crate::harness::{Site, inventories, kubectl, pod, with};
 
 fn small(name: &str) -> Value {
     pod(name, json!({"aliyun.com/gpu-mem": 8}))
@@ -138,11 +138,12 @@ fn an_agent_may_write_only_its_own_nodes_slice() {
         kubectl(&format!("get pods {on_n1} -o jsonpath={{.items[0].metadata.name}}")).stdout;
     let bound = format!("--bound-object-kind=Pod --bound-object-name={agent}");
     let token = kubectl(&format!("create token berth-agent {bound}")).stdout;
-    let label = |node: &str| {
-        let slice = format!("resourceslice/{node}-gpu.berth.dev");
-        site.ok(&format!("wait --for=create {slice}"));
-        site.kubectl(&format!("--token={token} label {slice} tried=yes --dry-run=server"))
+    let gpus = &inventories("t4:1")[0];
+    let publish = |node: &str| {
+        let slice = serde_json::to_value(gpus.to_slice(node, 1)).unwrap();
+        let slice = with(slice, json!({"metadata": {"name": site.namespace}}));
+        site.send(&format!("create --dry-run=server --token={token}"), &slice).stderr
     };
-    assert_eq!(label("n1").stderr, "");
-    assert!(label("n2").stderr.contains("an agent may write only its own node's slice"));
+    assert_eq!(publish("n1"), "");
+    assert!(publish("n2").contains("an agent may write only its own node's slice"));
 }

@@ -44,16 +44,20 @@ impl<'a> Settings<'a> {
         Self { site, original }
     }
 
+    fn edit(&self, from: &str, to: &str) -> String {
+        self.write(&self.original.replace(from, to))
+    }
+
     /// Gives what kubectl says on standard error.
-    fn replace(&self, from: &str, to: &str) -> String {
-        let patch = json!({"data": {"berth.toml": self.original.replace(from, to)}});
+    fn write(&self, text: &str) -> String {
+        let patch = json!({"data": {"berth.toml": text}});
         self.site.kubectl(&format!("patch {} --type=merge --patch '{patch}'", Self::MAP)).stderr
     }
 }
 
 impl Drop for Settings<'_> {
     fn drop(&mut self) {
-        self.replace("", "");
+        self.write(&self.original);
     }
 }
 
@@ -65,20 +69,20 @@ fn a_share_keeps_its_size_and_its_limit_when_the_unit_changes() {
         |pod| with(pod, json!({"spec": {"nodeSelector": {"kubernetes.io/hostname": "n1"}}}));
     let sixteen = json!({"aliyun.com/gpu-mem": 16});
     // With no NVML to ask, a context counts as 256 MiB.
-    let program = "exec cuda context total alloc 1792 alloc 1 hold";
+    let program = "exec cuda context total alloc 1792 alloc 1 hold 2>/dev/null";
     let set = workload("StatefulSet", "serve", &on_n1(script_pod("", sixteen.clone(), program)));
     let gated = json!({"spec": {"schedulingGates": [{"name": "later"}]}});
     let seven_cards = on_n1(pod("seven-cards", json!({"nvidia.com/gpu": 7})));
     site.create(&json!([set, seven_cards, with(on_n1(pod("waiting", sixteen)), gated)]));
-    let at_2_gib = "context: ok\ntotal: 2048 MiB\nalloc: ok\nalloc: out of memory\n";
-    assert!(site.await_log("serve-0", "hold").contains(at_2_gib));
+    let at_2_gib = "context: ok\ntotal: 2048 MiB\nalloc: ok\nalloc: out of memory\nhold\n";
+    assert_eq!(site.await_log("serve-0", "hold"), at_2_gib);
 
     let settings = Settings::of(&site);
     let warning = format!(
         "Warning: StatefulSet {}/serve: its next pods get 1 x share of 16384 MiB, not 1 x share of 2048 MiB\n",
         site.namespace
     );
-    assert_eq!(settings.replace("128MiB", "1GiB"), warning);
+    assert_eq!(settings.edit("128MiB", "1GiB"), warning);
     await_unit(&site, 1024);
     site.ok("scale statefulset/serve --replicas=2");
     assert!(site.await_log("serve-1", "hold").contains("total: 16384 MiB\nalloc: ok\nalloc: ok\n"));
@@ -139,8 +143,8 @@ fn a_mistake_in_a_unit_or_in_the_settings_is_refused() {
     assert!(site.kubectl(&line).stderr.contains(choices));
 
     let settings = Settings::of(&site);
-    assert!(settings.replace("128MiB", "100MiB").contains(choices));
-    let misspelt = settings.replace("virtual", "virtaul");
+    assert!(settings.edit("128MiB", "100MiB").contains(choices));
+    let misspelt = settings.edit("virtual", "virtaul");
     assert!(misspelt.contains("berth.toml, line 1: unknown setting `virtaul`"), "{misspelt}");
     assert_eq!(Settings::of(&site).original, settings.original);
 }
