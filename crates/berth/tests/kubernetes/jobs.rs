@@ -98,7 +98,7 @@ fn an_evicted_job_is_queued_again_and_a_deleted_one_is_lost() {
     assert_eq!(crate::harness::run(create, &eviction.to_string()).status, 0);
     assert_eq!(user.await_job(id, "/restarts", 1)["restart_reason"]["code"], "preempted");
     user.await_job(id, "/state", "running");
-    assert_eq!(user.ok(&format!("exec {id} -- printenv BERTH_RESTARTS")), "1\n");
+    assert_eq!(user.ok(&format!("exec {id} -- sh -c 'echo $BERTH_RESTARTS'")), "1\n");
 
     site.ok(&format!("delete pods -l berth.dev/job={id} --wait=false"));
     assert_eq!(user.berth(&format!("wait {id}")).status, 125);

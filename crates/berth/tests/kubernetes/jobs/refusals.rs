@@ -55,7 +55,8 @@ fn a_user_has_no_reach_beyond_the_namespace() {
         "serviceAccountName": "user", "priorityClassName": "system-node-critical",
     }));
     assert_eq!(kubectl("create --validate=false -f -", &grasping.to_string()).status, 0);
-    let id = site.await_field("berthjob/own", ".status.devices[0].kind")["status"]["id"].clone();
+    let id = site.await_field("berthjob/own", ".status.id")["status"]["id"].clone();
+    user.await_job(id.as_u64().unwrap(), "/devices/0/kind", "whole");
     let pod = &site.get(&format!("pod/berth-{id}-1-0"))["spec"];
     assert_eq!((&pod["serviceAccountName"], &pod["priority"]), (&json!("default"), &json!(0)));
     let forged = kubectl(

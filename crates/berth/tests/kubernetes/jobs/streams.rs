@@ -24,7 +24,8 @@ fn run_carries_input_output_and_status_and_only_the_variables_named() {
     assert!(said.stdout == input, "{} bytes came back", said.stdout.len());
     assert!(!site.ok("get berthjobs,pods -o json").contains("a secret"));
 
-    let said = user.berth(&format!("run {IMAGE} --nodes 2 --gpu-mem 1G -- printenv NODE_RANK"));
+    let said =
+        user.berth(&format!("run {IMAGE} --nodes 2 --gpu-mem 1G -- sh -c 'echo $NODE_RANK'"));
     assert!(said.status == 0 && ["0\n1\n", "1\n0\n"].contains(&&*said.stdout), "{said:?}");
 }
 

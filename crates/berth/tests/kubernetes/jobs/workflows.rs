@@ -60,6 +60,7 @@ fn an_array_has_no_more_pods_than_its_throttle_and_is_cancelled_whole() {
     assert_eq!(site.get("pods")["items"].as_array().unwrap().len(), 1 + 2);
 
     user.ok(&format!("cancel {array}"));
+    assert_eq!(user.berth(&format!("wait {array}")).status, 128 + 15);
     let job = user.job(array);
     assert_eq!((&job["state"], &job["array"]["cancelled"]), (&json!("cancelled"), &json!(100)));
 }
