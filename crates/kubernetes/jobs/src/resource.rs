@@ -55,8 +55,9 @@ pub struct Status {
     pub generation: i64,
     /// Whether the scheduler has found that it could run. From then on it is never refused.
     pub accepted: bool,
-    /// How many of an array's elements have been created.
+    /// How many of an array's elements have been created, and how many of those lack a number.
     pub elements_made: usize,
+    pub elements_unnumbered: usize,
     pub launches: u32,
     /// Restarts after failures of its own, of its nodes, and of launches in a row.
     pub retries: u32,

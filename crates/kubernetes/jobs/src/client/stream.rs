@@ -25,6 +25,7 @@ use crate::resource::{BerthJob, JOINED};
 
 const CREDIT: usize = 256 << 10;
 const LINES_REPLAYED: i64 = 200;
+const CURSOR_QUERY: &str = "\x1b[6n";
 const SIGPIPE: i32 = 13;
 
 struct Bridge {
@@ -107,7 +108,9 @@ impl Bridge {
             let (container, tail_lines) = (Some(CONTAINER.to_owned()), Some(LINES_REPLAYED));
             let recent = LogParams { container, tail_lines, ..LogParams::default() };
             let log = self.cluster.pods.logs(&joined.places[0].name(), &recent).await;
-            return self.show(Channel::Stdout, log.unwrap_or_default().as_bytes()).await;
+            // A log drops carriage returns, and the terminal would answer a query a second time.
+            let screen = log.unwrap_or_default().replace('\n', "\r\n").replace(CURSOR_QUERY, "");
+            return self.show(Channel::Stdout, screen.as_bytes()).await;
         }
         if joined.terminal {
             let mark = json!({"metadata": {"annotations": {JOINED: "true"}}});

@@ -70,9 +70,9 @@ impl Cluster {
 
 fn has_every_element(status: &Status) -> bool {
     let is_stuck = status.reason.as_ref().is_some_and(|reason| reason.code == "quota");
-    status.array.as_ref().is_none_or(|array| status.elements_made == array.size)
-        || status.state.is_final()
-        || is_stuck
+    let size = status.array.as_ref().map_or(0, |array| array.size);
+    let has_all = status.elements_made == size || is_stuck;
+    (has_all && status.elements_unnumbered == 0) || status.state.is_final()
 }
 
 /// The scheduler judges pods, so a job that has none yet is taken on trust.

@@ -20,6 +20,10 @@ pub(super) fn element(array: &BerthJob, position: usize) -> BerthJob {
     BerthJob::new(metadata, Spec { array: None, ..array.spec.clone() })
 }
 
+pub(super) fn has_array(job: &BerthJob) -> bool {
+    job.owner_references().iter().any(|owner| owner.kind == BerthJob::kind(&()))
+}
+
 fn element_name(array: u64, position: usize) -> String {
     format!("array-{array}-{position}")
 }
@@ -70,6 +74,9 @@ pub(super) fn tally(job: &BerthJob, mut status: Status, space: &Space, now: Time
         elements.iter().position(|it| it.state.is_final() && it.state != JobState::Succeeded);
     array.first_failure = failure.map(|position| status.id + 1 + position as u64);
 
+    let is_unnumbered = |it: &&&Status| it.id == 0 && !it.state.is_final();
+    status.elements_unnumbered =
+        elements.iter().take(status.elements_made).filter(is_unnumbered).count();
     status.generation = job.metadata.generation.unwrap_or(0);
     status.accepted |= elements.iter().any(|element| element.accepted);
     status.started_at = status.started_at.or(elements.iter().filter_map(|it| it.started_at).min());

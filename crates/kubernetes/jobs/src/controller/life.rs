@@ -45,7 +45,7 @@ impl Life<'_> {
         let array = status.array_id.and_then(|id| self.space.numbered(id));
         let is_cancelled =
             |job: &BerthJob| job.spec.cancel || job.metadata.deletion_timestamp.is_some();
-        if is_cancelled(self.job) || array.is_some_and(is_cancelled) {
+        if is_cancelled(self.job) || (status.array_id.is_some() && array.is_none_or(is_cancelled)) {
             Some(End::new(JobState::Cancelled, "cancelled", "cancelled"))
         } else if self.job.spec.io == Io::Pipes && self.space.is_abandoned(&self.job.name_any()) {
             Some(End::new(JobState::Cancelled, "abandoned", "its `berth run` went away"))

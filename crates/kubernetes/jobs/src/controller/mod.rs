@@ -16,10 +16,11 @@ use std::time::Duration;
 
 use berth_kube_objects::settings::Settings;
 use berth_kube_objects::watch::{Change, changes};
-use futures_util::{FutureExt, StreamExt, stream};
+use futures_util::{StreamExt, stream};
 use k8s_openapi::api::core::v1::Pod;
 use kube::runtime::watcher;
 use kube::{Api, Client};
+use tokio::sync::mpsc::{self, UnboundedReceiver};
 use tokio::time::{MissedTickBehavior, interval};
 
 use self::numbers::Numbers;
@@ -48,16 +49,29 @@ struct Known {
 pub async fn run(client: Client, settings: Settings, namespace: &str) {
     let jobs = changes(Api::all(client.clone()), watcher::Config::default());
     let pods = changes(Api::all(client.clone()), watcher::Config::default().labels(manifest::JOB));
-    let mut news = stream::select(jobs.map(News::Job), pods.map(News::Pod)).boxed();
+    // The watches are read during passes too. A pass that worked from old news would make writes
+    // that fail, and so fall further behind.
+    let (sender, news) = mpsc::unbounded_channel();
+    let all = stream::select(jobs.map(News::Job), pods.map(News::Pod)).boxed();
+    let listen = all.map(|news| sender.send(news)).count();
+    tokio::join!(listen, work(client, settings, namespace, news));
+}
+
+async fn work(
+    client: Client,
+    settings: Settings,
+    namespace: &str,
+    mut news: UnboundedReceiver<News>,
+) {
     let mut ticks = interval(TICK);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let (mut known, mut numbers) = (Known::default(), Numbers::new(client.clone(), namespace));
     loop {
         tokio::select! {
-            Some(news) = news.next() => known.hear(news),
+            Some(news) = news.recv() => known.hear(news),
             _ = ticks.tick() => known.changed.extend(known.spaces.keys().cloned()),
         }
-        while let Some(Some(news)) = news.next().now_or_never() {
+        while let Ok(news) = news.try_recv() {
             known.hear(news);
         }
         if !(known.has_jobs && known.has_pods) {

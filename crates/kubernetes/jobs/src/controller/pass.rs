@@ -48,7 +48,7 @@ impl<'a> Pass<'a> {
             if let Err(error) = self.tend(&name, numbers).await {
                 match &error {
                     // Whoever has changed or deleted it has thereby asked for another pass.
-                    kube::Error::Api(status) if status.is_conflict() => {}
+                    kube::Error::Api(status) if status.is_conflict() || status.is_not_found() => {}
                     _ => tracing::warn!("{}/{name}: {}", self.jobs.resource_url(), words(&error)),
                 }
             }
@@ -78,6 +78,8 @@ impl<'a> Pass<'a> {
         let job = &self.space.jobs[name];
         let status = match job.status.clone().or_else(|| arrays::as_element(job, self.space)) {
             Some(status) => status,
+            // Its array has been deleted, and Kubernetes will delete it next.
+            None if arrays::has_array(job) => return Ok(()),
             None => {
                 let array = job.spec.settle().ok().and_then(|job| job.array);
                 let id = numbers.take(1 + array.as_ref().map_or(0, |it| it.size as u64)).await?;

@@ -65,7 +65,7 @@ impl Pass<'_> {
                 .await
             {
                 Ok(pod) => self.space.put_pod(&pod),
-                Err(kube::Error::Api(refusal)) if refusal.code < 500 && refusal.code != 429 => {
+                Err(kube::Error::Api(refusal)) => {
                     return self.take_refusal(name, job, place, &refusal).await;
                 }
                 Err(error) => return Err(error),
@@ -88,9 +88,10 @@ impl Pass<'_> {
         let after = |mark| Some(refusal.message.split_once(mark)?.1);
         let message = after(" denied request: ").or_else(|| after(" is forbidden: "));
         let message = message.unwrap_or(&refusal.message);
+        let may_pass = refusal.code >= 500 || refusal.code == 429 || status.accepted;
         if refusal.is_already_exists() {
             status.run.iter_mut().for_each(|run| run.end = Some(End::default()));
-        } else if message.starts_with("exceeded quota") || status.accepted {
+        } else if message.starts_with("exceeded quota") || may_pass {
             let code = if message.contains("quota") { "quota" } else { "admission" };
             let pause = if place.rank > 0 { ASK_FOR_A_GANG_AGAIN_AFTER } else { ASK_AGAIN_AFTER };
             let reason = Reason::new(code, message);

@@ -11,6 +11,7 @@ use tokio::time::Instant;
 use crate::manifest::Place;
 use crate::rank::Rank;
 use crate::resource::{BerthJob, HEARTBEAT, Run, Status};
+use crate::spec::Spec;
 
 /// Several heartbeats, by this process's clock: the client's may be wrong.
 const ABANDONED_AFTER: Duration = Duration::from_secs(90);
@@ -71,7 +72,8 @@ impl Space {
         self.names.extend(job.id().map(|id| (id, name.clone())));
         job.metadata.managed_fields = None;
         if job.state().is_final() {
-            job.spec = Default::default();
+            // Of the jobs that have ended there may be many.
+            job.spec = Spec { array: job.spec.array, ..Spec::default() };
         }
         self.jobs.insert(name, job);
     }
