@@ -87,7 +87,7 @@ impl Rank {
             begun_at: begun.as_ref().map(timestamp).filter(|&at| at > Timestamp::UNIX_EPOCH),
             has_peers: pod.annotations().contains_key(PEERS),
             deadline_s: spec.active_deadline_seconds,
-            disruption: if_true("DisruptionTarget"),
+            disruption: if_true(names::OVER_LIMIT.0).or(if_true("DisruptionTarget")),
             deleted_at: gone_by.and_then(|by| by.checked_sub(grace).ok()),
             gone_by,
             is_gone: false,

@@ -38,6 +38,8 @@ pub const ONE_PER_NODE: &str = "berth.dev/one-per-node";
 pub const DEVICES: &str = "berth.dev/devices";
 /// A pod's condition while it waits. Its reason is Berth's code for the wait.
 pub const WAITING: &str = "berth.dev/Waiting";
+/// A pod's condition once an agent stops it for going over its GPU memory, and that one's reason.
+pub const OVER_LIMIT: (&str, &str) = ("berth.dev/OverLimit", "GPUMemoryExceeded");
 /// On a ResourceSlice: all that the scheduler needs to know of the node's GPUs.
 pub const INVENTORY: &str = "berth.dev/inventory";
 

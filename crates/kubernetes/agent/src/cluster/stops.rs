@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
+use berth_kube_objects::names;
 use berth_kube_objects::settings::Settings;
 use k8s_openapi::api::core::v1::{ObjectReference, Pod};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -16,6 +17,7 @@ use tokio::sync::mpsc;
 use super::MANAGER;
 use crate::{Cause, Stop};
 
+const DISRUPTED: &str = "DisruptionTarget";
 const RETRY: Duration = Duration::from_secs(5);
 
 /// The API takes no longer note.
@@ -78,16 +80,14 @@ impl Announcer {
         let Some(found) = found.filter(|it| it.metadata.uid.as_ref() == Some(&pod.uid)) else {
             return Ok(());
         };
-        let reason = match cause {
-            Cause::Fault => "GPUFault",
-            Cause::OverLimit => "GPUMemoryExceeded",
-            Cause::Unprepared => "GPUsUnavailable",
+        // A Job's failure policy can forgive a disruption, which going over a limit is not.
+        let (kind, reason) = match cause {
+            Cause::Fault => (DISRUPTED, "GPUFault"),
+            Cause::OverLimit => names::OVER_LIMIT,
+            Cause::Unprepared => (DISRUPTED, "GPUsUnavailable"),
         };
         self.warn(&found.object_ref(&()), reason, message).await;
 
-        // A Job's failure policy can forgive a disruption, which going over a limit is not.
-        let kind =
-            if *cause == Cause::OverLimit { "berth.dev/OverLimit" } else { "DisruptionTarget" };
         let mut status = json!({"conditions": [{
             "type": kind, "status": "True", "reason": reason, "message": message,
             "lastTransitionTime": Time(Timestamp::now()),

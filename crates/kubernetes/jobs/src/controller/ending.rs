@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use berth_api::{Io, JobState, Reason};
 use berth_core::units::{Mib, Span};
+use berth_kube_objects::names;
 use jiff::{SignedDuration, Timestamp};
 
 use super::life::Life;
@@ -73,6 +74,9 @@ fn disrupted(spec: &Spec, disruption: Option<&Reason>) -> End {
         Some(why) if matches!(&*why.code, "EvictionByEvictionAPI" | "PreemptionByScheduler") => {
             let state = if spec.io == Io::Batch { JobState::Pending } else { JobState::Cancelled };
             End::new(state, "preempted", "its pod was evicted, to make room or to drain its node")
+        }
+        Some(why) if why.code == names::OVER_LIMIT.1 => {
+            End::new(JobState::Failed, "gpu_out_of_memory", &why.message)
         }
         Some(why) => End::new(JobState::Lost, LOST, format!("its pod was ended: {}", why.message)),
         None => End::new(JobState::Lost, LOST, "its pod was deleted"),
