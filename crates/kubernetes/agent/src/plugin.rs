@@ -70,7 +70,7 @@ impl Plugin {
         tracing::warn!("refused the claim {}/{}: {refusal}", claim.namespace, claim.name);
         let since = *self.failing_since.lock().await.entry(claim.uid.clone()).or_insert(began);
         let is_hopeless = match refusal {
-            // Failing such a pod would only have its controller make another like it.
+            // Deleting such a pod would only have its controller make another like it.
             Refusal::Untrusted | Refusal::Gone | Refusal::Api(_) => false,
             _ => !refusal.may_pass() || since.elapsed() >= PATIENCE,
         };

@@ -41,16 +41,12 @@ fn a_double_or_untrusted_allocation_is_refused() {
 
     grant.devices[0].uuid = "GPU-gone".to_owned();
     bind_by_hand(&site, "hopeless", allocation(&grant));
-    site.await_phase("hopeless", "Failed");
+
     await_event(&site, "hopeless", "cannot be prepared: the node has no GPU GPU-gone");
+    site.ok("wait --for=delete pod/hopeless --timeout=2m");
 
     await_event(&site, "double", "is held by another pod");
-    for (pod, phase) in [
-        ("double", "Pending"),
-        ("untrusted", "Pending"),
-        ("hopeless", "Failed"),
-        ("holder", "Running"),
-    ] {
+    for (pod, phase) in [("double", "Pending"), ("untrusted", "Pending"), ("holder", "Running")] {
         assert_eq!(site.get(&format!("pod/{pod}"))["status"]["phase"], phase, "{pod}");
     }
 }

@@ -88,21 +88,15 @@ impl Announcer {
         };
         self.warn(&found.object_ref(&()), reason, message).await;
 
-        let mut status = json!({"conditions": [{
+        let status = json!({"conditions": [{
             "type": kind, "status": "True", "reason": reason, "message": message,
             "lastTransitionTime": Time(Timestamp::now()),
         }]});
-        let phase = found.status.as_ref().and_then(|status| status.phase.as_deref());
-        // With nothing running, it can fail and stay to be looked at, as when a kubelet rejects it.
-        let is_rejected = (*cause, phase) == (Cause::Unprepared, Some("Pending"));
-        if is_rejected {
-            status["phase"] = json!("Failed");
-            status["reason"] = json!(reason);
-            status["message"] = json!(message);
-        }
         let patch = Patch::Strategic(json!({"metadata": {"uid": pod.uid}, "status": status}));
         pods.patch_status(&pod.name, &PatchParams::default(), &patch).await?;
-        if is_rejected || matches!(phase, Some("Failed" | "Succeeded")) {
+        // Only deletion holds: a kubelet overwrites a phase that somebody else has set.
+        let phase = found.status.as_ref().and_then(|status| status.phase.as_deref());
+        if matches!(phase, Some("Failed" | "Succeeded")) {
             return Ok(());
         }
         // Not the pod's own grace period, which could be for ever.
