@@ -146,7 +146,7 @@ fn a_pod_waits_for_its_volume_and_then_follows_it() {
     };
 
     site.create(&using("made"));
-    assert_eq!(site.await_reason("made", "unsupported"), "the volume claim made does not exist");
+    assert_eq!(site.await_reason("made", "constraints"), "the volume claim made does not exist");
     site.create(&json!([volume("made", "b"), claim("made")]));
     assert_eq!(site.await_bound("made"), site.node(1));
 

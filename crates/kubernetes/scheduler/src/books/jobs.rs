@@ -66,7 +66,7 @@ impl Books {
         let shape = &mut job.request.shape;
         shape.hosts = match (&pod.node, &eligible.obstacle) {
             (Some(node), _) => Hosts::Only(Arc::new([node.clone()].into())),
-            (None, Some(obstacle)) => return Err(Wait::new("unsupported", obstacle)),
+            (None, Some(obstacle)) => return Err(Wait::new("constraints", obstacle)),
             (None, None) if self.nodes.is_empty() => {
                 let message = format!("no node has the label {}=true", names::ENABLED);
                 return Err(Wait { needs_nodes: true, ..Wait::new("constraints", message) });
