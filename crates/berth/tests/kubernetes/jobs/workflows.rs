@@ -34,7 +34,7 @@ fn a_held_array_is_throttled_and_others_follow_it() {
 fn a_waiting_job_is_held_changed_and_kept_to_its_quota() {
     let site = Site::with_nodes("dgx-h100:2");
     let user = User::of(&site);
-    site.ok("create quota gpus --hard=requests.berth.dev/gpu=3");
+    site.ok("create quota gpus --hard=requests.nvidia.com/gpu=3");
     site.await_field("quota/gpus", ".status.used");
     let id = user.submit("--nodes 2 --gpus 2 -- true");
     let reason = &user.await_job(id, "/reason/code", "quota")["reason"];
