@@ -4,6 +4,7 @@ mod caller;
 pub mod config;
 mod controller;
 pub mod engine;
+mod heap;
 pub mod home;
 mod http;
 mod notify;

@@ -49,6 +49,8 @@ use crate::notify::{Notice, Notifier};
 use crate::serve::Setup;
 
 const LARGEST_BATCH: usize = 1024;
+/// After this many at once, the memory that they took is worth giving back.
+const MANY_JOBS: usize = 256;
 const TIME_TO_CLAIM: Duration = Duration::from_secs(5);
 const SAVE_RETRY: Duration = Duration::from_secs(1);
 
@@ -170,7 +172,7 @@ impl Controller {
 
     pub(crate) fn run(mut self, inbox: Receiver<Message>) {
         let mut saved = self.settle();
-        let mut is_stopping = false;
+        let (mut is_stopping, mut was_busy) = (false, false);
         while !is_stopping {
             let first = match self.next_chore(saved.is_ok()) {
                 Some(time) => inbox.recv_timeout(time.since(now())),
@@ -190,6 +192,10 @@ impl Controller {
             self.is_closing |= is_stopping;
             saved = self.settle();
             replies.into_iter().for_each(|reply| reply(&mut self, &saved));
+            was_busy |= self.jobs.len() > MANY_JOBS;
+            if self.jobs.is_empty() && std::mem::take(&mut was_busy) {
+                crate::heap::trim();
+            }
         }
     }
 
