@@ -182,6 +182,8 @@ impl Controller {
             self.now = now();
             let mut replies = Vec::new();
             for message in first.into_iter().chain(inbox.try_iter()).take(LARGEST_BATCH) {
+                // It may tell of something that has happened since the batch began.
+                self.now = now();
                 match message {
                     Message::Event(event) => self.on_event(event),
                     Message::Call(call) => replies.push(call(&mut self)),
