@@ -50,7 +50,8 @@ impl Axis {
             Scale::Log(_) => rough.ceil(),
         };
         let values = match self.scale {
-            Scale::FromZero => (least, (most / step).ceil() * step),
+            // Sums of fractions may pass a round number by a rounding error.
+            Scale::FromZero => (least, (most / step - 1e-9).ceil() * step),
             Scale::Log(_) => (least.floor(), most.ceil()),
             Scale::Linear | Scale::Every(_) => (least, most),
         };
@@ -84,7 +85,7 @@ impl Fitted<'_> {
 }
 
 /// The next of 1, 2, 5, 10, 20 and so on.
-pub fn round_above(value: f64) -> f64 {
+fn round_above(value: f64) -> f64 {
     let decade = 10f64.powf(value.log10().floor());
     let round = [1.0, 2.0, 5.0].into_iter().find(|factor| factor * decade >= value);
     round.unwrap_or(10.0) * decade
@@ -102,6 +103,7 @@ mod tests {
     #[test]
     fn ticks_are_round() {
         assert_eq!(labels(Scale::FromZero, &[0.31, 0.7]), ["0", "0.2", "0.4", "0.6", "0.8"]);
+        assert_eq!(labels(Scale::FromZero, &[100.0 + 1e-12]).last().unwrap(), "100");
         assert_eq!(labels(Scale::Log(10.0), &[0.0, 3.0, 700.0]), ["1", "10", "100", "1000"]);
         assert_eq!(labels(Scale::Every(60.0), &[50.0, 200.0]), ["60", "120", "180"]);
     }

@@ -6,7 +6,7 @@ mod page;
 use maud::{Markup, html};
 
 use axis::Fitted;
-pub use axis::{Axis, Scale, round_above};
+pub use axis::{Axis, Scale};
 pub use page::page;
 
 const WIDTH: f64 = 720.0;
@@ -34,6 +34,7 @@ pub struct Series {
     pub stroke: Stroke,
     /// A point that its axes cannot show, such as a NaN, is a gap.
     pub points: Vec<(f64, f64)>,
+    is_variant: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -52,7 +53,12 @@ impl Series {
         stroke: Stroke,
         points: impl IntoIterator<Item = (f64, f64)>,
     ) -> Self {
-        Self { name: name.into(), stroke, points: points.into_iter().collect() }
+        Self { name: name.into(), stroke, points: points.into_iter().collect(), is_variant: false }
+    }
+
+    /// Drawn dashed, in the colour of the series before it.
+    pub fn into_variant(self) -> Self {
+        Self { stroke: Stroke::Dashed, is_variant: true, ..self }
     }
 
     fn draw(&self, x: &Fitted, y: &Fitted, colour: &str) -> Markup {
@@ -99,6 +105,13 @@ impl Chart {
         self.draw(html! { style { (THEME) } }).into_string()
     }
 
+    fn colours(&self) -> impl Iterator<Item = &'static str> {
+        self.series.iter().scan(0, |taken, series| {
+            *taken += usize::from(!series.is_variant || *taken == 0);
+            Some(COLOURS[(*taken - 1) % COLOURS.len()])
+        })
+    }
+
     fn draw(&self, style: Markup) -> Markup {
         let points = || self.series.iter().flat_map(|series| &series.points);
         let x = self.x.fit(points().map(|point| point.0), LEFT, RIGHT);
@@ -121,7 +134,7 @@ impl Chart {
                 text x=((LEFT + RIGHT) / 2.0) y=(BOTTOM + 38.0) text-anchor="middle" { (self.x.title) }
                 text transform={"translate(14 " ((TOP + BOTTOM) / 2.0) ") rotate(-90)"}
                     text-anchor="middle" { (self.y.title) }
-                @for (index, (series, colour)) in self.series.iter().zip(COLOURS.iter().cycle()).enumerate() {
+                @for (index, (series, colour)) in self.series.iter().zip(self.colours()).enumerate() {
                     (series.draw(&x, &y, colour))
                     (legend(index, series, colour))
                 }
@@ -144,10 +157,20 @@ fn legend(index: usize, series: &Series, colour: &str) -> Markup {
 mod tests {
     use super::*;
 
-    fn chart(name: &str, points: &[(f64, f64)]) -> String {
-        let series = vec![Series::new(name, Stroke::Solid, points.iter().copied())];
+    fn of(title: &str, series: Vec<Series>) -> Chart {
         let (x, y) = (Axis::new("x", Scale::Linear), Axis::new("y", Scale::FromZero));
-        Chart { title: name.to_owned(), x, y, series }.file()
+        Chart { title: title.to_owned(), x, y, series }
+    }
+
+    fn chart(name: &str, points: &[(f64, f64)]) -> String {
+        of(name, vec![Series::new(name, Stroke::Solid, points.iter().copied())]).file()
+    }
+
+    #[test]
+    fn a_variant_has_the_colour_of_the_series_before_it() {
+        let plain = || Series::new("", Stroke::Solid, []);
+        let chart = of("", vec![plain(), plain().into_variant(), plain()]);
+        assert_eq!(Vec::from_iter(chart.colours()), [COLOURS[0], COLOURS[0], COLOURS[1]]);
     }
 
     #[test]

@@ -15,7 +15,7 @@ use berth_core::words::{count, one_of};
 use serde::Serialize;
 
 use crate::cell::Cell;
-use crate::report::{Curve, Plot, Report, Sheet, percent};
+use crate::report::{Report, Sheet, chart, curve, percent};
 use crate::table::{self, Table, UniqueNames};
 use crate::{Cluster, InputError, Source};
 
@@ -148,9 +148,8 @@ impl Experiment {
             std::iter::once(profile.clone()).chain(outcomes.iter().map(placed))
         });
         let policies = outcomes.iter().map(|outcome| outcome.policy.as_str());
-        let curves = outcomes
-            .iter()
-            .map(|outcome| Curve::new(&outcome.policy, outcome.curve.iter().copied()));
+        let curves =
+            outcomes.iter().map(|outcome| curve(&outcome.policy, outcome.curve.iter().copied()));
         Report {
             title: format!(
                 "Simulated placement of {} on {}",
@@ -161,7 +160,7 @@ impl Experiment {
                 Sheet::new("Work served", ["Policy", "Placed", "Work served"], totals),
                 Sheet::new("Requests placed", ["Profile"].into_iter().chain(policies), by_profile),
             ],
-            plots: vec![Plot::new("Work served so far", "Hours", "% of work offered", curves)],
+            charts: vec![chart("Work served so far", "Hours", "% of work offered", curves)],
             notes: Vec::new(),
         }
     }

@@ -15,7 +15,7 @@ use serde::Serialize;
 use crate::cluster::{
     Card, Cluster, MOST_GPUS, MOST_GPUS_PER_NODE, MOST_NODES, Machine, plain_card,
 };
-use crate::report::{Curve, Plot, Report, Sheet, percent};
+use crate::report::{Report, Sheet, chart, curve, percent};
 use crate::table::{self, Table, UniqueNames};
 use crate::{InputError, Source};
 
@@ -132,11 +132,11 @@ impl Experiment {
             ]
         });
         let plot = |title, y, height: fn(f64, f64) -> f64| {
-            let curve = |outcome: &Outcome| {
+            let line = |outcome: &Outcome| {
                 let points = outcome.curve.iter().map(|&(load, held)| (load, height(load, held)));
-                Curve::new(&outcome.policy, points)
+                curve(&outcome.policy, points)
             };
-            Plot::new(title, "Load, % of GPUs", y, outcomes.iter().map(curve))
+            chart(title, "Load, % of GPUs", y, outcomes.iter().map(line))
         };
         Report {
             title: format!(
@@ -149,7 +149,7 @@ impl Experiment {
                 key: vec![KEY.to_owned()],
                 ..Sheet::new("GPUs allocated", header, rows)
             }],
-            plots: vec![
+            charts: vec![
                 plot("As the load grows", "% of GPUs", |_, held| held),
                 plot("GPUs left idle though pods were refused", "% of GPUs", |load, held| {
                     load.min(100.0) - held

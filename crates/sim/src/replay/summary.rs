@@ -9,7 +9,7 @@ use berth_core::words::{all_of, count};
 
 use super::outcome::Timeline;
 use super::{Figures, Outcome, Replay};
-use crate::report::{Curve, Plot, Report, Sheet, percent};
+use crate::report::{Report, Sheet, chart, curve, percent};
 
 const MOST_GROUPS: usize = 20;
 const MOST_REASONS: usize = 5;
@@ -25,11 +25,11 @@ impl Replay {
             false => ("Hours", 3600.0),
         };
         let plot = |title, y, timeline: fn(&Outcome) -> &Timeline| {
-            let curve = |(name, run): &Run<'_>| {
-                let curve = Curve::new(name, timeline(run).points(unit_s));
-                if run.changes.is_some() { curve.into_variant() } else { curve }
+            let line = |(name, run): &Run<'_>| {
+                let line = curve(name, timeline(run).points(unit_s));
+                if run.changes.is_some() { line.into_variant() } else { line }
             };
-            Plot::new(title, unit, y, runs.iter().map(curve))
+            chart(title, unit, y, runs.iter().map(line))
         };
         let (size, share) = match self.cluster.gpus() {
             0 => (count(self.cluster.cpus(), "CPU"), "% of CPUs"),
@@ -52,7 +52,7 @@ impl Replay {
                 count(self.cluster.nodes(), "node"),
             ),
             sheets: [Some(totals(&runs)), queues, users].into_iter().flatten().collect(),
-            plots: vec![
+            charts: vec![
                 plot("Jobs waiting", "Jobs", |run| &run.waiting),
                 plot("Allocated", share, |run| &run.allocated_percent),
             ],

@@ -1,8 +1,8 @@
-//! Results laid out for people: tables for any medium, and a page that adds plots to them.
+//! Results laid out for people: tables for any medium, and a page that adds charts to them.
 
-mod plot;
+mod chart;
 
-pub(crate) use plot::{Curve, Plot};
+pub(crate) use chart::{chart, curve};
 
 use maud::{Markup, Render, html};
 
@@ -10,7 +10,7 @@ use maud::{Markup, Render, html};
 pub struct Report {
     pub title: String,
     pub sheets: Vec<Sheet>,
-    pub(crate) plots: Vec<Plot>,
+    pub(crate) charts: Vec<Markup>,
     /// What was assumed, changed or left out.
     pub notes: Vec<String>,
 }
@@ -58,7 +58,7 @@ impl Report {
         let body = html! {
             h1 { (self.title) }
             @for sheet in self.sheets.iter().take(1) { (sheet) }
-            @for plot in &self.plots { (plot) }
+            @for chart in &self.charts { (chart) }
             @for sheet in self.sheets.iter().skip(1) { (sheet) }
             @if !self.notes.is_empty() {
                 h2 { "Notes" }
