@@ -7,7 +7,7 @@ use berth_core::mig::MigRequest;
 use berth_core::request::IoRates;
 use berth_core::topology::Segment;
 use berth_core::traffic::{Traffic, TrafficError};
-use berth_core::units::{Mib, MilliCpus, parse_duration};
+use berth_core::units::{Mib, MilliCpus, parse_count, parse_duration};
 
 use crate::failure::Failure;
 
@@ -171,10 +171,6 @@ pub fn parse_gpus(text: &str) -> Result<Gpus, String> {
         () => "write a count from 0, or models and a count, such as 2 or a100,h100:2",
     })?;
     Ok(Gpus { models: models.map(str::to_owned), count })
-}
-
-pub fn parse_count(text: &str) -> Result<usize, &'static str> {
-    text.parse().ok().filter(|&count| count > 0).ok_or("write a whole number from 1")
 }
 
 /// Empty, to drop it from a job.

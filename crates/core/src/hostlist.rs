@@ -17,16 +17,26 @@ pub enum HostListError {
 
 /// The names in the order written. Commas and spaces both separate them.
 pub fn expand(list: &str) -> Result<Vec<String>, HostListError> {
-    let mut is_inside = false;
-    let is_separator = |c: char| {
-        is_inside = c == '[' || (is_inside && c != ']');
-        !is_inside && (c == ',' || c.is_whitespace())
-    };
     let mut hosts = Vec::new();
-    for pattern in list.split(is_separator).filter(|pattern| !pattern.is_empty()) {
+    for pattern in split(list) {
         hosts.extend(expand_pattern(pattern, MOST_HOSTS - hosts.len())?);
     }
     Ok(hosts)
+}
+
+/// At the commas and spaces that are outside brackets.
+pub fn split(list: &str) -> impl Iterator<Item = &str> {
+    let mut is_inside = false;
+    let is_separator = move |c: char| {
+        is_inside = c == '[' || (is_inside && c != ']');
+        !is_inside && (c == ',' || c.is_whitespace())
+    };
+    list.split(is_separator).filter(|pattern| !pattern.is_empty())
+}
+
+/// A key that puts `n9` before `n10`.
+pub fn by_number(name: &str) -> (&str, usize, &str) {
+    (name.trim_end_matches(|c: char| c.is_ascii_digit()), name.len(), name)
 }
 
 fn expand_pattern(mut pattern: &str, most: usize) -> Result<Vec<String>, HostListError> {

@@ -5,6 +5,7 @@
 //! a [`reason`].
 
 pub mod allocation;
+pub mod collective;
 pub mod dependency;
 pub mod hostlist;
 pub mod ids;

@@ -42,8 +42,13 @@ impl GpuModel {
             words.iter().map(String::as_str).filter(|word| !DECORATION.contains(word)).collect();
         let id = if telling.is_empty() { "gpu".to_owned() } else { telling.join("-") };
         // Many product names leave the size out, but people say `h100-nvl-94gb` all the same.
-        words.push(format!("{}gb", (memory.0 + 512) / 1024));
+        words.push(format!("{}gb", memory.0.saturating_add(512) / 1024));
         Self(Arc::new(Names { product: product.to_owned(), id, words }))
+    }
+
+    /// Those of its name, in lower case, and last its size.
+    pub fn words(&self) -> &[String] {
+        &self.0.words
     }
 
     /// The driver's name for the card.
@@ -93,6 +98,12 @@ impl fmt::Display for GpuModel {
     }
 }
 
+/// The gigabytes in a name such as `a100_80gb` or `1g.5gb`.
+pub fn named_size(name: &str) -> Option<u64> {
+    let size = |word: &str| word.to_lowercase().strip_suffix("gb")?.parse::<u16>().ok();
+    words_of(name).filter_map(size).last().map(u64::from)
+}
+
 fn words_of(name: &str) -> impl Iterator<Item = &str> {
     name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty())
 }
@@ -100,6 +111,12 @@ fn words_of(name: &str) -> impl Iterator<Item = &str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_names_size_is_read_in_any_case() {
+        let names = ["a100_80gb", "A100-80GB", "a100_40gb_1g.5gb", "t4", "x_99999999999gb"];
+        assert_eq!(names.map(named_size), [Some(80), Some(80), Some(5), None, None]);
+    }
 
     #[test]
     fn names_match_by_whole_words() {

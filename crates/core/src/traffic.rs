@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
+use crate::collective::Operation;
 use crate::ids::NodeId;
 use crate::ledger::Ledger;
 use crate::request::Shape;
@@ -43,21 +44,13 @@ pub struct Groups {
     pub stride: usize,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Operation {
-    AllReduce,
-    AllGather,
-    ReduceScatter,
-    AllToAll,
-}
-
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum TrafficError {
     #[error(
         "write what a step sends and how long it computes, as in all-reduce:4GiB,compute=800ms"
     )]
     Syntax,
-    #[error("an operation is {}", one_of(Operation::ALL.map(Operation::name)))]
+    #[error("an operation is {}", one_of(Operation::ALL))]
     Operation,
     #[error(transparent)]
     Size(#[from] UnitError),
@@ -111,19 +104,6 @@ impl Exchange {
     }
 }
 
-impl Operation {
-    const ALL: [Self; 4] = [Self::AllReduce, Self::AllGather, Self::ReduceScatter, Self::AllToAll];
-
-    fn name(self) -> &'static str {
-        match self {
-            Self::AllReduce => "all-reduce",
-            Self::AllGather => "all-gather",
-            Self::ReduceScatter => "reduce-scatter",
-            Self::AllToAll => "all-to-all",
-        }
-    }
-}
-
 impl FromStr for Traffic {
     type Err = TrafficError;
 
@@ -151,9 +131,7 @@ impl FromStr for Traffic {
 
 fn parse_exchange(text: &str) -> Result<Exchange, TrafficError> {
     let (name, rest) = text.split_once(':').ok_or(TrafficError::Syntax)?;
-    let bare = |name: &str| name.trim().replace(['-', '_'], "");
-    let operation = Operation::ALL.into_iter().find(|it| bare(it.name()) == bare(name));
-    let operation = operation.ok_or(TrafficError::Operation)?;
+    let operation = Operation::named(name).ok_or(TrafficError::Operation)?;
     let count = |text: &str| {
         let count = text.trim().parse().ok();
         count.filter(|count| (1..=LARGEST_COUNT).contains(count)).ok_or(TrafficError::Count)
@@ -196,7 +174,7 @@ impl fmt::Display for Traffic {
 
 impl fmt::Display for Exchange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.operation.name(), self.size.to_string().replace(' ', ""))?;
+        write!(f, "{}:{}", self.operation, self.size.to_string().replace(' ', ""))?;
         if self.times > 1 {
             write!(f, "x{}", self.times)?;
         }

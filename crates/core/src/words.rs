@@ -42,3 +42,8 @@ pub fn number_ranges(numbers: impl IntoIterator<Item = u32>) -> String {
     });
     ranges.collect::<Vec<_>>().join(",")
 }
+
+/// A name in lower case, without spaces and punctuation.
+pub fn squeezed(name: &str) -> String {
+    name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}

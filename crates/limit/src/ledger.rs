@@ -69,6 +69,11 @@ impl Ledger {
         })
     }
 
+    /// A file that cannot be read is not the job's doing.
+    pub fn is_altered(path: &Path, limits: &[DeviceLimit]) -> bool {
+        Self::is_intact(path, limits).is_ok_and(|is_intact| !is_intact)
+    }
+
     /// Whether the file still has its size, and states these limits and no others.
     pub fn is_intact(path: &Path, limits: &[DeviceLimit]) -> io::Result<bool> {
         let (found, made) = (contents(path)?, image(limits));

@@ -1,9 +1,9 @@
 //! A table of cases, which is given back with a column of predictions.
 
+use berth_core::words::squeezed;
 use berth_text::table::{self, MOST_LINES_ABOVE_HEADER, Record, SEPARATORS};
 
 use crate::InputError;
-use crate::hardware::squeezed;
 
 /// What people, spreadsheets and data frames write for what is not known.
 const BLANKS: [&str; 12] =

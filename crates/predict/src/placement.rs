@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use berth_core::ids::NodeId;
 use berth_core::topology::{NVLINK, Topology};
-use berth_core::traffic::{self, Exchange, Gang, Groups, StepModel};
+use berth_core::traffic::{Exchange, Gang, Groups, StepModel};
 
 use crate::collective::{self, Group, Operation, Spread};
 use crate::hardware::{Gpu, System};
@@ -24,12 +24,7 @@ enum Domain {
 
 impl StepModel for ReferenceDesigns {
     fn seconds(&self, exchange: &Exchange, gang: Gang<'_>) -> f64 {
-        let operation = match exchange.operation {
-            traffic::Operation::AllReduce => Operation::AllReduce,
-            traffic::Operation::AllGather => Operation::AllGather,
-            traffic::Operation::ReduceScatter => Operation::ReduceScatter,
-            traffic::Operation::AllToAll => Operation::AllToAll,
-        };
+        let operation = exchange.operation;
         let (systems, bytes) = (systems(gang), exchange.size.bytes() as f64);
         let mut slowest = 0.0;
         for members in members(exchange.groups, gang) {

@@ -16,3 +16,7 @@ pub fn over_limit(used: Mib, limit: Mib) -> Reason {
     );
     Reason::new(GPU_OUT_OF_MEMORY, message)
 }
+
+pub fn limit_altered() -> Reason {
+    Reason::new("limit_altered", "it altered the file that holds its GPU memory limit")
+}

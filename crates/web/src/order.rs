@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use berth_api::{Request, Submission};
 use berth_core::mig::MigRequest;
-use berth_core::units::{Mib, MilliCpus, parse_duration};
+use berth_core::units::{Mib, MilliCpus, parse_count, parse_duration};
 use serde::Deserialize;
 
 /// As they were typed. One that is empty was not given.
@@ -63,8 +63,12 @@ impl Order {
         let share = (self.kind == Kind::Share).then(|| needed::<Mib>("GPU memory", &self.share));
         let time_limit = field("Time limit", &self.time, parse_duration)?;
         Ok(Request {
-            nodes: field("Nodes", &self.nodes, count)?.unwrap_or(1),
-            gpus: if has_gpus { field("How many", &self.count, count)?.unwrap_or(1) } else { 0 },
+            nodes: field("Nodes", &self.nodes, parse_count)?.unwrap_or(1),
+            gpus: if has_gpus {
+                field("How many", &self.count, parse_count)?.unwrap_or(1)
+            } else {
+                0
+            },
             gpu_model: given(&self.model).filter(|_| has_gpus).map(str::to_owned),
             mig: mig.transpose()?.map(|mig| mig.to_string()),
             gpu_memory_mib: share.transpose()?.map(|size| size.0),
@@ -90,8 +94,4 @@ fn field<T, E: Display>(
 
 fn needed<T: FromStr<Err: Display>>(label: &str, text: &str) -> Result<T, String> {
     field(label, text, T::from_str)?.ok_or_else(|| format!("{label}: say how large"))
-}
-
-fn count(text: &str) -> Result<usize, &'static str> {
-    text.parse().ok().filter(|&count| count > 0).ok_or("write a whole number from 1")
 }

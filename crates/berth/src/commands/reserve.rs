@@ -5,7 +5,7 @@ use std::time::Duration;
 use berth_api::client::Client;
 use berth_api::{NewReservation, Request, ReservedPlace};
 use berth_core::hostlist;
-use berth_core::units::parse_duration;
+use berth_core::units::{parse_count, parse_duration};
 use jiff::Timestamp;
 use jiff::civil::{DateTime, Time};
 use jiff::tz::TimeZone;
@@ -15,7 +15,7 @@ use crate::connection::Connection;
 use crate::failure::{Exit, Failure};
 use crate::output::{Format, note};
 use crate::render;
-use crate::terms::{Gpus, parse_count, parse_gpus};
+use crate::terms::{Gpus, parse_gpus};
 
 #[derive(Debug, clap::Args)]
 pub struct Reserve {

@@ -245,6 +245,12 @@ impl Planner {
         Some(roster.first_end?.max(cards_clear.unwrap_or(self.now)))
     }
 
+    /// The plain room is tried first, since narrowing it is dear.
+    pub(super) fn fits_unpromised(&self, book: &NodeBook, job: &Job, time: Time) -> bool {
+        job.ask().fits(book.spec(), book.room())
+            && job.ask().fits(book.spec(), &self.unpromised(book, job, time))
+    }
+
     fn opening(&self, mut future: Box<NodeBook>, job: &Job, not_before: Time) -> Option<Opening> {
         let node = future.id();
         let ends = future.tenants().values().map(|tenant| tenant.term.end);
@@ -255,10 +261,7 @@ impl Planner {
         let times = changes.filter(|&time| time > earliest).chain([earliest]);
         for time in times.collect::<BTreeSet<Time>>() {
             future.release_ended(time.min(Time::LAST));
-            let fits = |future: &NodeBook| {
-                job.ask().fits(future.spec(), future.room())
-                    && job.ask().fits(future.spec(), &self.unpromised(future, job, time))
-            };
+            let fits = |future: &NodeBook| self.fits_unpromised(future, job, time);
             let leaving = if time == Time::NEVER {
                 let passing = future.tenants().keys().filter(|id| !self.running[id].job.is_endless);
                 let tenants: Vec<(JobId, f64)> = passing.map(|&id| (id, 1.0)).collect();

@@ -85,10 +85,7 @@ impl Planner {
         prey.sort_by(|a, b| hunt.price(a).total_cmp(&hunt.price(b)));
 
         let choose = |prey: &[Occupant]| {
-            let fits = |future: &NodeBook| {
-                job.ask().fits(future.spec(), future.room())
-                    && job.ask().fits(future.spec(), &self.unpromised(future, job, self.now))
-            };
+            let fits = |future: &NodeBook| self.fits_unpromised(future, job, self.now);
             let prices: Vec<_> = prey.iter().map(|it| (it.job, hunt.price(it))).collect();
             let mut future = self.without(node, &gone);
             let leaving = vacate(&mut future, job.ask(), &prices, fits)?;

@@ -28,6 +28,10 @@ pub enum UnitError {
     BandwidthRange,
 }
 
+pub fn parse_count(text: &str) -> Result<usize, &'static str> {
+    text.parse().ok().filter(|&count| count > 0).ok_or("write a whole number from 1")
+}
+
 macro_rules! quantity {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*

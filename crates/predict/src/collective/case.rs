@@ -1,10 +1,12 @@
 //! A row of `--batch`.
 
+use berth_core::words::squeezed;
+
 use super::{Algorithm, Group, Operation, Size, Unbacked, seconds, seconds_with};
 use crate::InputError;
 use crate::batch::Row;
 use crate::calibration::Calibration;
-use crate::hardware::{Gpu, Network, System, Transport, squeezed};
+use crate::hardware::{Gpu, Network, System, Transport};
 
 /// The columns that a batch must have. Where others are silent, the GPU's reference design speaks.
 pub const COLUMNS: [&str; 4] = ["collective", "gpu", "gpus", "bytes"];

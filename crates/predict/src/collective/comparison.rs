@@ -9,6 +9,7 @@ use super::{Algorithm, Operation, Setting, Size, seconds_with};
 
 #[derive(Debug, Serialize)]
 pub struct Comparison {
+    #[serde(serialize_with = "super::by_name")]
     pub collective: Operation,
     #[serde(flatten)]
     pub setting: Setting,

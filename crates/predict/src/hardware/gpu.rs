@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use berth_core::words::one_of;
+use berth_core::words::{one_of, squeezed};
 
 use super::kin::is_card;
 use crate::InputError;
@@ -68,9 +68,4 @@ impl FromStr for Gpu {
 /// Of a squeezed name, in which 40 may also begin watts or a network's rate.
 pub(crate) fn has_40_gb(name: &str) -> bool {
     name.contains("40g") || name.ends_with("40")
-}
-
-/// A name in lower case, without spaces and punctuation.
-pub(crate) fn squeezed(name: &str) -> String {
-    name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }

@@ -1,6 +1,8 @@
 //! GPUs that have no constants of their own, but talk much as one that has.
 
-use super::{Gpu, System, squeezed};
+use berth_core::words::squeezed;
+
+use super::{Gpu, System};
 use crate::InputError;
 
 const PCIE_4: f64 = 32e9;

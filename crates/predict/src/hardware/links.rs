@@ -6,9 +6,10 @@
 use std::fmt;
 use std::str::FromStr;
 
+use berth_core::words::squeezed;
 use serde::{Deserialize, Serialize};
 
-use super::{Gpu, squeezed};
+use super::Gpu;
 use crate::InputError;
 
 #[derive(Debug, Clone, Copy, PartialEq)]

@@ -9,7 +9,7 @@ use std::str::FromStr;
 use berth_core::words::one_of;
 
 pub use gpu::Gpu;
-pub(crate) use gpu::{has_40_gb, squeezed};
+pub(crate) use gpu::has_40_gb;
 pub(crate) use kin::is_card;
 pub use links::{Nccl, Network, Nvlink, Protocol, Transport};
 

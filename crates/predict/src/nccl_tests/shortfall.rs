@@ -17,6 +17,7 @@ const SMALL: Size = Size(64 << 10);
 #[derive(Debug, Serialize)]
 pub struct Shortfall {
     pub file: String,
+    #[serde(serialize_with = "crate::collective::by_name")]
     pub collective: Operation,
     #[serde(flatten)]
     pub setting: Setting,

@@ -2,11 +2,11 @@
 
 use std::str::FromStr;
 
-use berth_core::words::one_of;
+use berth_core::words::{one_of, squeezed};
 
 use crate::InputError;
 use crate::collective::Unbacked;
-use crate::hardware::{Gpu, System, has_40_gb, is_card, squeezed};
+use crate::hardware::{Gpu, System, has_40_gb, is_card};
 
 const AMPERE: usize = 0;
 const HOPPER: usize = 1;

@@ -31,10 +31,9 @@ pub use nearest::Impossible;
 pub use search::{Choices, complete, search};
 pub use work::{Axis, Exchange, Work};
 
-use berth_core::words::one_of;
+use berth_core::words::{one_of, squeezed};
 
 use crate::InputError;
-use crate::hardware::squeezed;
 
 /// The value that `text` spells, or else the only one that any of its words does, as in
 /// `ZeRO stage 3`. Each value's spellings begin with the one to show.

@@ -2,12 +2,11 @@
 
 use std::str::FromStr;
 
-use berth_core::words::one_of;
+use berth_core::words::{one_of, squeezed};
 use serde::Serialize;
 
 use super::{in_range, spelled};
 use crate::InputError;
-use crate::hardware::squeezed;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 pub struct Model {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use berth_core::model::GpuModel;
+use berth_core::units::Mib;
 use berth_slurm_link::names::{COMMENT_PREFIX, MIG_ONLY, SHARD, card_type};
 
 use crate::Site;
@@ -64,13 +65,11 @@ impl Models {
     }
 }
 
-/// Those of its name, and its size if that is not one of them.
+/// Its size comes only once.
 fn words_of(gpu: &Gpu) -> Vec<String> {
-    let words = gpu.product.split(|c: char| !c.is_ascii_alphanumeric()).filter(|it| !it.is_empty());
-    let mut words: Vec<String> = words.map(str::to_ascii_lowercase).collect();
-    let size = format!("{}gb", gpu.memory_mib.saturating_add(512) / 1024);
-    if !words.contains(&size) {
-        words.push(size);
+    let mut words = GpuModel::new(&gpu.product, Mib(gpu.memory_mib)).words().to_vec();
+    if words.split_last().is_some_and(|(size, name)| name.contains(size)) {
+        words.pop();
     }
     words
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use berth_core::hostlist;
+use berth_core::hostlist::{self, by_number};
 use berth_server::config::Config;
 use berth_slurm_link::Settings;
 
@@ -45,7 +45,7 @@ impl Site {
             check_word("the path", &path.to_string_lossy(), "/-_.+")?;
         }
         nodes.iter().try_for_each(Description::check)?;
-        nodes.sort_by(|a, b| rank(&a.node).cmp(&rank(&b.node)));
+        nodes.sort_by(|a, b| by_number(&a.node).cmp(&by_number(&b.node)));
         nodes.dedup();
         if let Some([twice, _]) = nodes.array_windows().find(|[a, b]| a.node == b.node) {
             let message = format!("{} is described twice, differently; keep one", twice.node);
@@ -91,18 +91,13 @@ impl Site {
     }
 }
 
-/// Puts `n2` before `n10`.
-fn rank(name: &str) -> (&str, usize, &str) {
-    (name.trim_end_matches(|c: char| c.is_ascii_digit()), name.len(), name)
-}
-
-/// `nodes` are in order of [`rank`].
+/// `nodes` are in order of [`by_number`].
 fn described<'a>(
     nodes: &'a [Description],
     name: &str,
     named_by: &str,
 ) -> Result<&'a Description, SetupError> {
-    let place = nodes.binary_search_by(|it| rank(&it.node).cmp(&rank(name)));
+    let place = nodes.binary_search_by(|it| by_number(&it.node).cmp(&by_number(name)));
     place.map(|place| &nodes[place]).map_err(|_| {
         SetupError::Invalid(format!("{named_by} names {name}; give its description too"))
     })

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use berth_api::{Gpu, GpuState, Location, Node};
+use berth_core::hostlist::by_number;
 use berth_core::words::count;
 use maud::{Markup, html};
 
@@ -35,11 +36,6 @@ pub(super) fn racks(nodes: &[Node]) -> Vec<Rack<'_>> {
         })
     });
     pieces.collect()
-}
-
-/// Puts `n9` before `n10`.
-fn by_number(name: &str) -> (&str, usize, &str) {
-    (name.trim_end_matches(|c: char| c.is_ascii_digit()), name.len(), name)
 }
 
 pub(super) fn place(location: &[Location]) -> String {

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use berth_api::Io;
 use berth_api::terminal::Signals;
+use berth_core::units::parse_count;
 use berth_server::config::EngineName;
 use berth_storage::hosts::{Gang, KEY_VARIABLE, Meeting, new_secret};
 use clap::Parser;
@@ -16,7 +17,6 @@ use crate::engine::{self, Engine};
 use crate::failure::{BAD_INPUT, Exit, Failure};
 use crate::output::note;
 use crate::request::RequestFlags;
-use crate::terms::parse_count;
 
 /// Set in the pods that `--hosts` makes.
 const IN_POD: &str = "BERTH_STORAGE_IN_POD";

@@ -119,10 +119,7 @@ impl Scontrol {
                 });
                 let mut hosts = host_list(file.transpose()?.as_deref().or(names))?;
                 if kind == "hostlistsorted" {
-                    hosts.sort_by_cached_key(|host| {
-                        let stem = host.trim_end_matches(|c: char| c.is_ascii_digit());
-                        (stem.to_owned(), host.len(), host.clone())
-                    });
+                    hosts.sort_by(|a, b| hostlist::by_number(a).cmp(&hostlist::by_number(b)));
                 }
                 Ok(format!(
                     "{}\n",

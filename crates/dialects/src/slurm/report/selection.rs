@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::str::FromStr;
 
 use berth_api::{ArraySpec, Job};
+use berth_core::hostlist;
 
 use super::job::{State, label, partition};
 use crate::Mistake;
@@ -19,12 +20,7 @@ pub struct JobSpec {
 impl JobSpec {
     /// With commas or spaces between them, but for the commas inside brackets.
     pub fn list(words: &[String]) -> Result<Vec<Self>, Mistake> {
-        let mut is_inside = false;
-        let divides = |c: char| {
-            is_inside = c == '[' || (is_inside && c != ']');
-            !is_inside && (c == ',' || c.is_whitespace())
-        };
-        words.join(",").split(divides).filter(|word| !word.is_empty()).map(str::parse).collect()
+        hostlist::split(&words.join(",")).map(str::parse).collect()
     }
 
     pub fn covers(&self, job: &Job) -> bool {

@@ -76,9 +76,8 @@ impl Limit {
         Self { ledger, devices: DeviceLimit::each(&uuids, &visible_as, bytes) }
     }
 
-    /// One that cannot be read is not the pod's doing.
     pub fn is_altered(&self) -> bool {
-        Ledger::is_intact(&self.ledger, &self.devices).is_ok_and(|is_intact| !is_intact)
+        Ledger::is_altered(&self.ledger, &self.devices)
     }
 
     fn install(&self, directory: &Path) -> io::Result<[Mount; 3]> {

@@ -5,6 +5,7 @@ use std::time::Instant;
 use berth_core::ids::JobId;
 use berth_kube_objects::inventory::{InSlice, Inventory};
 use berth_node::{Incident, PrepareError};
+use berth_server::reasons::{limit_altered, over_limit};
 
 use super::Steward;
 use super::portion::Limit;
@@ -64,10 +65,8 @@ impl Steward {
                     tracing::error!("{message}");
                     jobs.into_iter().for_each(|job| self.stop(job, Cause::Fault, message.clone()));
                 }
-                Incident::OverLimit { job, gpu, used, limit } => {
-                    let message =
-                        format!("it kept using {used} of GPU {gpu}, and was given {limit}");
-                    self.stop(job, Cause::OverLimit, message);
+                Incident::OverLimit { job, used, limit, .. } => {
+                    self.stop(job, Cause::OverLimit, over_limit(used, limit).message);
                 }
             }
         }
@@ -77,7 +76,7 @@ impl Steward {
         for tenancy in self.tenancies.values_mut() {
             if tenancy.limits.iter().any(Limit::is_altered) {
                 tenancy.limits.clear();
-                let message = "it altered the file that holds its GPU memory limit".to_owned();
+                let message = limit_altered().message;
                 let pod = tenancy.order.pod.clone();
                 self.stops.push(Stop { pod, cause: Cause::OverLimit, message });
             }

@@ -26,7 +26,8 @@ fn a_pod_that_stays_over_its_share_is_stopped_and_its_neighbour_is_not() {
     (0..2).for_each(|_| rig.refresh_after(2));
     assert_eq!(stops(&mut rig), [""; 0]);
     (0..3).for_each(|_| rig.refresh_after(2));
-    let message = "team/greedy OverLimit: it kept using 3 GiB of GPU 0, and was given 2 GiB";
+    let message = "team/greedy OverLimit: stopped by the watchdog \
+        for using 3 GiB of GPU memory, over its limit of 2 GiB";
     assert_eq!(stops(&mut rig), [message]);
 }
 

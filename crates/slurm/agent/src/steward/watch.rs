@@ -6,7 +6,7 @@ use berth_api::Reason;
 use berth_core::ids::JobId;
 use berth_limit::Ledger;
 use berth_node::{Incident, PrepareError};
-use berth_server::reasons::{gpu_fault, over_limit};
+use berth_server::reasons::{gpu_fault, limit_altered, over_limit};
 use berth_slurm_link::Inventory;
 
 use super::{Steward, Tenancy};
@@ -26,8 +26,7 @@ impl Steward {
         self.note_incidents();
         let altered = self.tenancies.iter().filter(|(_, tenancy)| tenancy.has_altered_its_limit());
         for id in altered.map(|(&id, _)| id).collect::<Vec<_>>() {
-            let message = "it altered the file that holds its GPU memory limit";
-            self.stop(JobId(id), Reason::new("limit_altered", message));
+            self.stop(JobId(id), limit_altered());
         }
         self.profiles.learn(&mut self.node, |node| {
             serde_json::to_vec(&Inventory::new(node.spec(), node.statuses()))
@@ -83,10 +82,9 @@ impl Steward {
 }
 
 impl Tenancy {
-    /// A ledger that cannot be read is not the job's doing.
     fn has_altered_its_limit(&self) -> bool {
-        self.limit.as_ref().is_some_and(|(limit, devices)| {
-            Ledger::is_intact(&limit.ledger, devices).is_ok_and(|is_intact| !is_intact)
-        })
+        self.limit
+            .as_ref()
+            .is_some_and(|(limit, devices)| Ledger::is_altered(&limit.ledger, devices))
     }
 }

@@ -5,6 +5,7 @@ use std::iter::repeat_n;
 use berth_api::{
     Device, DeviceKind, ForeignProcess, Gpu, GpuState, Holder, Job, JobState, MigMode, Node,
 };
+use berth_core::model::named_size;
 use berth_core::words::one_of;
 use berth_slurm_commands::{self as slurm, Job as Row};
 use berth_slurm_link::names::GPU;
@@ -92,8 +93,7 @@ fn cards(node: &slurm::Node) -> Vec<Gpu> {
     let card = |(index, kind): (usize, &Option<String>)| {
         let used = node.gres_used.iter().find(|gres| gres.cards.contains(&(index as u32)));
         let model = kind.clone().unwrap_or(GPU.into());
-        let size = |word: &str| word.strip_suffix("gb")?.parse::<u16>().ok();
-        let memory_mib = model.rsplit(['_', '-', '.']).find_map(size).map_or(0, u64::from) * 1024;
+        let memory_mib = named_size(&model).unwrap_or(0) * 1024;
         Gpu {
             index,
             uuid: String::new(),

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use berth_core::inventory::GpuSpec;
 use berth_core::mig::{GiChoice, MigRequest};
 use berth_core::model::GpuModel;
+use berth_core::model::named_size;
 use berth_core::request::{DeviceKind, Shape};
 use berth_core::units::Mib;
 use berth_core::words::{all_of, count};
@@ -153,12 +154,6 @@ fn is_instance(wanted: &MigRequest, has: &MigRequest) -> bool {
 /// Of a type such as `1g.5gb` or `nvidia_a100_1c.3g.20gb`.
 fn profile(kind: &str) -> Option<MigRequest> {
     kind.split('_').find(|word| word.contains("g."))?.parse().ok()
-}
-
-/// The gigabytes in a name such as `a100_80gb` or `1g.5gb`.
-fn named_size(name: &str) -> Option<u64> {
-    let words = name.split(|character: char| !character.is_ascii_alphanumeric());
-    words.filter_map(|word| word.to_lowercase().strip_suffix("gb")?.parse().ok()).next_back()
 }
 
 /// The type without its MIG profile. Features describe the cards of a node that has one kind.
