@@ -30,10 +30,13 @@ fn an_upgrade_keeps_the_certificate_and_a_new_one_needs_no_restart() {
     // A change to a pod has its kubelet refresh the files now, not in a minute.
     kubectl(&format!("annotate {replicas} --overwrite renewed={}", site.namespace));
     let gpu = pod("p", json!({"nvidia.com/gpu": 1}));
-    // Enough in a row to have reached both replicas.
+    // Tries in a row would share one connection, and so reach one replica.
     eventually(|| {
-        let mut tries = (0..8).map(|_| site.send("create --dry-run=server", &gpu));
-        tries.find(|said| said.status != 0).map_or(Ok(()), Err)
+        std::thread::scope(|scope| {
+            let send = || site.send("create --dry-run=server", &gpu);
+            let tries = [(); 8].map(|()| scope.spawn(send)).map(|it| it.join().unwrap());
+            tries.into_iter().find(|said| said.status != 0).map_or(Ok(()), Err)
+        })
     });
     assert!(processes().split(' ').all(|start| before.contains(start)));
 }
