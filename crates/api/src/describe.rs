@@ -45,7 +45,8 @@ pub fn placement(job: &Job) -> String {
 }
 
 pub fn card(device: &Device, index: impl std::fmt::Display) -> String {
-    format!("{}GPU {index} ({})", if device.is_virtual { "virtual " } else { "" }, device.model)
+    let card = format!("{}GPU {index}", if device.is_virtual { "virtual " } else { "" });
+    if device.model == Device::UNKNOWN_MODEL { card } else { format!("{card} ({})", device.model) }
 }
 
 pub fn part(device: &Device) -> String {

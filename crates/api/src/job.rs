@@ -110,6 +110,11 @@ pub struct Device {
     pub limit: Option<Limit>,
 }
 
+impl Device {
+    /// The `model` of one that no driver tells of.
+    pub const UNKNOWN_MODEL: &str = "gpu";
+}
+
 /// The watchdog stands behind every layer that leaves a card or a GI shared.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]

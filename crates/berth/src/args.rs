@@ -7,10 +7,10 @@ use clap::Parser;
 use clap::error::ErrorKind;
 
 use crate::commands::{
-    agent, doctor, fabric, jobs, nodes, predict, reserve, run, serve, shims, sim, slurm, storage,
-    submit,
+    agent, backup, dashboard, deploy, doctor, fabric, jobs, logs, metrics, nodes, predict, reserve,
+    run, serve, shims, sim, slurm, storage, submit, token,
 };
-use crate::commands::{backup, dashboard, deploy, metrics, token};
+
 use crate::failure::BAD_INPUT;
 use crate::output::{Format, note};
 use crate::remote::Host;
@@ -52,7 +52,7 @@ pub enum Command {
     /// Say why a job waits, or why it ended
     Why(jobs::One),
     /// Print a job's output
-    Logs(jobs::Logs),
+    Logs(logs::Logs),
     /// Wait for jobs to end, and exit with the status of the first that failed
     Wait(jobs::Several),
     /// Cancel jobs: TERM, then KILL

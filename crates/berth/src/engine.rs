@@ -1,6 +1,6 @@
 //! The seam between the job commands and whatever holds the jobs.
 
-use std::io::{self, Write};
+use std::io;
 use std::sync::Once;
 use std::time::{Duration, Instant};
 
@@ -17,7 +17,7 @@ use tokio::net::UnixStream;
 
 use crate::connection::{Connection, RETRY};
 use crate::failure::Failure;
-use crate::output::note;
+use crate::output::{note, pass_on};
 
 /// How long a command that is waiting on a job waits for a server that has gone away.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -26,6 +26,13 @@ pub enum Engine {
     Local(Connection),
     Kubernetes(Box<Cluster>),
     Slurm(Box<berth_slurm_jobs::Cluster>),
+}
+
+/// How far a job's log has been read: in its file, or on Kubernetes in each of its pods.
+#[derive(Default)]
+pub struct LogPlace {
+    offset: u64,
+    progress: Progress,
 }
 
 /// `BERTH_ENGINE`, or `engine` in `berth.toml`, or else Slurm if its site has set Berth up.
@@ -132,7 +139,7 @@ impl Engine {
         match self {
             Self::Local(local) => local.client.stream(id).await,
             Self::Kubernetes(cluster) => Box::pin(cluster.stream(id)).await,
-            Self::Slurm(_) => Err(not_on_slurm("attach")),
+            Self::Slurm(_) => Err(no_attaching_on_slurm()),
         }
     }
 
@@ -166,27 +173,33 @@ impl Engine {
         }
     }
 
-    /// To standard output.
+    /// All of it, to standard output.
     pub async fn copy_log(&self, id: u64, follow: bool) -> Result<(), Failure> {
-        let write = |data: &[u8]| io::stdout().write_all(data).and_then(|()| io::stdout().flush());
-        let (mut offset, mut progress) = (0, Progress::default());
+        self.copy_log_from(id, &mut LogPlace::default(), follow, pass_on).await
+    }
+
+    pub async fn copy_log_from(
+        &self,
+        id: u64,
+        LogPlace { offset, progress }: &mut LogPlace,
+        follow: bool,
+        write: impl Fn(&[u8]) -> io::Result<()> + Copy,
+    ) -> Result<(), Failure> {
         let copied = self.patiently(async |engine| match engine {
             Self::Local(local) => {
-                let mut log = local.client.log(id, offset, follow).await?;
+                let mut log = local.client.log(id, *offset, follow).await?;
                 while let Some(chunk) = log.next().await? {
                     if let Err(error) = write(&chunk) {
                         return Ok(Err(error));
                     }
-                    offset += chunk.len() as u64;
+                    *offset += chunk.len() as u64;
                 }
                 Ok(Ok(()))
             }
             Self::Kubernetes(cluster) => {
-                Box::pin(cluster.copy_log(id, follow, &mut progress, write)).await
+                Box::pin(cluster.copy_log(id, follow, progress, write)).await
             }
-            Self::Slurm(cluster) => {
-                Box::pin(cluster.copy_log(id, follow, &mut offset, write)).await
-            }
+            Self::Slurm(cluster) => Box::pin(cluster.copy_log(id, follow, offset, write)).await,
         });
         Ok(copied.await??)
     }
@@ -246,9 +259,9 @@ impl Engine {
     }
 }
 
-fn not_on_slurm(call: &str) -> ClientError {
+pub fn no_attaching_on_slurm() -> ClientError {
     berth_slurm_jobs::refusal(
         berth_api::ProblemKind::Invalid,
-        format!("{call} is not available on Slurm"),
+        "on Slurm a terminal cannot be attached; `berth exec ID` opens a new shell in a running job",
     )
 }

@@ -3,6 +3,7 @@
 
 use std::str::FromStr;
 
+use berth_api::Job;
 use berth_api::client::ClientError;
 use berth_dialects::slurm::report::JobSpec;
 
@@ -19,8 +20,8 @@ pub struct JobNames(pub Vec<JobSpec>);
 
 #[derive(Debug, Clone, Copy)]
 pub struct JobName {
-    id: u64,
-    index: Option<u32>,
+    pub id: u64,
+    pub index: Option<u32>,
 }
 
 impl JobName {
@@ -29,6 +30,10 @@ impl JobName {
             Some(index) => Ok(engine.element(self.id, index).await?.id),
             None => Ok(self.id),
         }
+    }
+
+    pub async fn find(self, engine: &Engine) -> Result<Job, ClientError> {
+        engine.job(self.id(engine).await?).await
     }
 }
 

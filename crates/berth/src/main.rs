@@ -19,6 +19,7 @@ mod shims;
 mod terms;
 mod top;
 mod whole_file;
+mod whose;
 
 use std::process::ExitCode;
 

@@ -34,15 +34,19 @@ const SLURM_FLAGS: [(&[&str], &str); 9] = [
 /// A better tip than the parser's own, where there is one.
 pub fn tip(error: &clap::Error) -> Option<String> {
     let word = |kind| error.get(kind).map(ToString::to_string);
-    if error.kind() == ErrorKind::InvalidSubcommand && command().is_none() {
+    let mut line = Line::command();
+    line.build();
+    // The first word of the command line that is a command.
+    let given = std::env::args_os().skip(1).find_map(|word| line.find_subcommand(word));
+    if error.kind() == ErrorKind::InvalidSubcommand && given.is_none() {
         return look_up(&COMMANDS, &word(ContextKind::InvalidSubcommand)?).map(str::to_owned);
     }
     let flag =
         word(ContextKind::InvalidArg).filter(|_| error.kind() == ErrorKind::UnknownArgument)?;
-    let command = command()?;
+    let (given, command) = given.map(|it| (it, it.get_name()))?;
     let has_similar = word(ContextKind::SuggestedArg).is_some();
-    Some(match (command.as_str(), flag.as_str(), look_up(&SLURM_FLAGS, &flag)) {
-        ("run" | "submit" | "update", _, Some(own)) if has_flag(&command, own) => {
+    Some(match (command, flag.as_str(), look_up(&SLURM_FLAGS, &flag)) {
+        ("run" | "submit" | "update", _, Some(own)) if has_flag(given, own) => {
             format!("here that is {own}")
         }
         ("run", "--array" | "--retry" | "--hold" | "--dry-run", _) => {
@@ -69,18 +73,8 @@ pub fn tip(error: &clap::Error) -> Option<String> {
     })
 }
 
-/// The first word of the command line that is a command.
-fn command() -> Option<String> {
-    let line = Line::command();
-    let mut words = std::env::args_os().skip(1);
-    words.find_map(|word| Some(line.find_subcommand(word)?.get_name().to_owned()))
-}
-
-fn has_flag(command: &str, flag: &str) -> bool {
-    let mut line = Line::command();
-    line.build();
-    let mut arguments = line.find_subcommand(command).into_iter().flat_map(|it| it.get_arguments());
-    arguments.any(|argument| argument.get_long() == flag.strip_prefix("--"))
+fn has_flag(command: &clap::Command, flag: &str) -> bool {
+    command.get_arguments().any(|argument| argument.get_long() == flag.strip_prefix("--"))
 }
 
 fn look_up(table: &[(&[&str], &'static str)], word: &str) -> Option<&'static str> {

@@ -27,6 +27,11 @@ pub fn print(text: impl Display) -> io::Result<()> {
     io::stdout().write_all(format!("{text}\n").as_bytes())
 }
 
+/// A job's output, as it is and at once.
+pub fn pass_on(data: &[u8]) -> io::Result<()> {
+    io::stdout().write_all(data).and_then(|()| io::stdout().flush())
+}
+
 #[derive(Debug, Clone, Copy, clap::Args)]
 pub struct Format {
     /// Print JSON

@@ -17,7 +17,7 @@ use tokio::signal::unix::{SignalKind, signal};
 pub use self::signals::Signals;
 pub use self::stdio::{CHUNK, Input, start_printer};
 use self::tty::DetachKeys;
-pub use self::tty::{RawMode, is_in_background, size};
+pub use self::tty::{RawMode, is_in_background, is_in_front_of, size};
 pub use crate::stream::Session;
 use crate::stream::{Channel, Frame, Message, Open};
 

@@ -1,6 +1,7 @@
 //! The user's own terminal.
 
 use std::ops::ControlFlow;
+use std::os::fd::AsFd;
 use std::time::Duration;
 
 use bytes::{BufMut, BytesMut};
@@ -21,8 +22,13 @@ pub fn size() -> Option<Size> {
     (size.ws_row > 0 && size.ws_col > 0).then_some(Size { rows: size.ws_row, columns: size.ws_col })
 }
 
+/// `None` if it is not this process's terminal.
+pub fn is_in_front_of(terminal: impl AsFd) -> Option<bool> {
+    Some(tcgetpgrp(terminal).ok()?.as_raw_pid() == getpgrp().as_raw())
+}
+
 pub fn is_in_background() -> bool {
-    tcgetpgrp(stdin()).is_ok_and(|foreground| foreground.as_raw_pid() != getpgrp().as_raw())
+    is_in_front_of(stdin()) == Some(false)
 }
 
 /// Restores the terminal when dropped.

@@ -1,10 +1,7 @@
-//! `show`, `why`, `logs`, `wait`, `cancel`, `hold`, `release`, `update` and `queues`.
-
-use std::io::{self, IsTerminal};
-use std::time::Duration;
+//! `show`, `why`, `cancel`, `hold`, `release`, `update` and `queues`.
 
 use berth_api::client::ClientError;
-use berth_api::{Job, JobState, Milestone};
+use berth_api::{Job, JobState};
 
 use crate::engine::Engine;
 use crate::failure::{Exit, Failure};
@@ -13,9 +10,6 @@ use crate::output::{Format, note};
 use crate::render;
 use crate::request::remark_on;
 use crate::terms::Terms;
-
-/// How often `wait` looks whether there is news for a terminal.
-const LOOK_PERIOD: Duration = Duration::from_secs(5);
 
 #[derive(Debug, clap::Args)]
 pub struct One {
@@ -30,16 +24,7 @@ pub struct Several {
     #[arg(value_name = "ID", required = true, help = job_name::SEVERAL)]
     ids: Vec<JobNames>,
     #[command(flatten)]
-    format: Format,
-}
-
-#[derive(Debug, clap::Args)]
-pub struct Logs {
-    #[arg(help = job_name::ONE)]
-    id: JobName,
-    /// Go on until the job ends
-    #[arg(long, short)]
-    follow: bool,
+    pub(super) format: Format,
 }
 
 #[derive(Debug, clap::Args)]
@@ -55,48 +40,21 @@ pub struct Update {
 
 impl One {
     pub async fn show(self) -> Exit {
-        self.format.print(&find(&Engine::locate().await?, self.id).await?, render::job::details)?;
+        self.format.print(&self.id.find(&Engine::locate().await?).await?, render::job::details)?;
         Ok(0)
     }
 
     pub async fn why(self) -> Exit {
         let engine = Engine::locate().await?;
-        let job = find(&engine, self.id).await?;
+        let job = self.id.find(&engine).await?;
         self.format.print(&engine.why(job.id).await?, |why| render::scheduling::why(&job, why))?;
         Ok(0)
     }
 }
 
 impl Several {
-    fn names(&self) -> impl Iterator<Item = JobName> {
+    pub(super) fn names(&self) -> impl Iterator<Item = JobName> {
         self.ids.iter().flat_map(JobNames::each)
-    }
-
-    pub async fn wait(self) -> Exit {
-        let engine = Engine::locate().await?;
-        let mut jobs = Vec::new();
-        if let Engine::Slurm(cluster) = &engine {
-            let mut ids = Vec::new();
-            for name in self.names() {
-                ids.push(name.id(&engine).await?);
-            }
-            jobs = cluster.wait_for_all(&ids, Milestone::Ended).await?;
-        } else {
-            // A mistyped number is better found now than after the jobs before it have ended.
-            for id in self.names() {
-                jobs.push(find(&engine, id).await?);
-            }
-        }
-        for job in &mut jobs {
-            if !job.state.is_final() {
-                *job = await_end(&engine, job).await?;
-            }
-            if job.state != JobState::Succeeded {
-                note(render::job::verdict(job));
-            }
-        }
-        self.format.print(&jobs, |_| String::new())?;
-        Ok(jobs.iter().map(Job::exit_status).find(|&status| status != 0).unwrap_or(0))
     }
 
     pub async fn cancel(self) -> Exit {
@@ -152,18 +110,6 @@ impl Update {
     }
 }
 
-impl Logs {
-    pub async fn execute(self) -> Exit {
-        let engine = Engine::locate().await?;
-        let job = find(&engine, self.id).await?;
-        if !job.has_reached(Milestone::Started) && job.array.is_none() {
-            note(render::job::verdict(&job));
-        }
-        engine.copy_log(job.id, self.follow).await?;
-        Ok(0)
-    }
-}
-
 pub async fn queues(format: Format) -> Exit {
     let engine = Engine::locate().await?;
     let queues = engine.queues().await?;
@@ -180,33 +126,6 @@ pub async fn queues(format: Format) -> Exit {
     Ok(0)
 }
 
-/// A terminal is told how the job stands meanwhile. Anybody is told of a hold, which may never end.
-async fn await_end(engine: &Engine, job: &Job) -> Result<Job, Failure> {
-    let id = job.id;
-    if !io::stderr().is_terminal() && job.state == JobState::Held {
-        note(render::job::verdict(job));
-    }
-    let report = async {
-        let mut told = None;
-        while io::stderr().is_terminal() {
-            if let Some(job) = engine.job(id).await.ok().filter(|job| !job.state.is_final()) {
-                let news = Some(render::job::verdict(&job));
-                if news != told {
-                    news.iter().for_each(note);
-                    told = news;
-                }
-            }
-            tokio::time::sleep(LOOK_PERIOD).await;
-        }
-        std::future::pending().await
-    };
-    let ended = engine.patiently(async |engine| engine.wait(id, Milestone::Ended, false).await);
-    tokio::select! {
-        ended = ended => ended,
-        never = report => never,
-    }
-}
-
 /// What `update` is not given stays as it is, whatever a new job would get.
 fn without_default(flag: clap::Arg) -> clap::Arg {
     let help = flag.get_help().map(ToString::to_string).unwrap_or_default();
@@ -214,8 +133,4 @@ fn without_default(flag: clap::Arg) -> clap::Arg {
         Some((meaning, _)) => flag.help(meaning.to_owned()),
         None => flag,
     }
-}
-
-async fn find(engine: &Engine, name: JobName) -> Result<Job, ClientError> {
-    engine.job(name.id(engine).await?).await
 }

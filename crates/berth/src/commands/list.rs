@@ -10,6 +10,7 @@ use crate::failure::{Exit, Failure};
 use crate::job_name::{self, JobNames};
 use crate::output::{Format, note, print};
 use crate::render;
+use crate::whose::Whose;
 
 /// How many of the newest jobs a search of the history reads first. Each further look reads more.
 const FIRST_LOOK: usize = 1024;
@@ -25,12 +26,8 @@ pub struct List {
     /// Include finished jobs, as an ID, --failed and a finished --state do
     #[arg(long, short)]
     all: bool,
-    /// Only this user's
-    #[arg(long, short)]
-    user: Option<String>,
-    /// Only your own
-    #[arg(long, conflicts_with = "user")]
-    me: bool,
+    #[command(flatten)]
+    whose: Whose,
     /// Only this queue's, and those of the queues below it
     #[arg(long, short)]
     queue: Option<String>,
@@ -66,7 +63,7 @@ impl List {
         let engine = Engine::locate().await?;
         let jobs = self.select(&engine, &self.find_named(&engine).await?).await?;
         if jobs.is_empty() && !self.format.json {
-            let is_narrowed = self.is_filtered() || self.me || self.user.is_some();
+            let is_narrowed = self.is_filtered() || !self.whose.is_everybodys();
             note(match (self.has_finished(), is_narrowed) {
                 (true, true) => "no job matches",
                 (true, false) => "no jobs",
@@ -90,7 +87,7 @@ impl List {
     async fn find_named(&self, engine: &Engine) -> Result<Vec<JobSpec>, Failure> {
         let named = self.named.iter().flat_map(|names| &names.0);
         // There a user is a namespace, and a number is looked up only in the caller's own.
-        if self.user.is_some() && matches!(engine, Engine::Kubernetes(_)) {
+        if self.whose.user.is_some() && matches!(engine, Engine::Kubernetes(_)) {
             return Ok(named.cloned().collect());
         }
         let mut found = Vec::new();
@@ -105,8 +102,15 @@ impl List {
     }
 
     async fn select(&self, engine: &Engine, named: &[JobSpec]) -> Result<Vec<Job>, Failure> {
-        let user = if self.me { Some(engine.user().await?) } else { self.user.clone() };
-        let list = async |limit| engine.jobs(self.has_finished(), user.as_deref(), limit).await;
+        let user = self.whose.name(engine).await?;
+        let ids = Vec::from_iter(named.iter().map(|spec| spec.id));
+        let list = async |limit| match engine {
+            // Its listing leaves out native jobs.
+            Engine::Slurm(cluster) if !ids.is_empty() => {
+                Box::pin(cluster.jobs_around(&ids, user.as_deref())).await
+            }
+            _ => engine.jobs(self.has_finished(), user.as_deref(), limit).await,
+        };
         if !self.is_filtered() {
             return Ok(list(self.limit).await?);
         }
@@ -114,7 +118,7 @@ impl List {
         let can_stop_early = matches!(engine, Engine::Local(_))
             && self.has_finished()
             && (self.limit.is_some() || !named.is_empty());
-        let oldest_named = named.iter().map(|spec| spec.id).min();
+        let oldest_named = ids.iter().copied().min();
         let mut look = can_stop_early.then_some(FIRST_LOOK);
         loop {
             let mut jobs = list(look).await?;

@@ -11,6 +11,7 @@ pub mod fabric;
 mod hardware;
 pub mod jobs;
 pub mod list;
+pub mod logs;
 pub mod man;
 pub mod metrics;
 pub mod nodes;
@@ -26,6 +27,7 @@ pub mod storage;
 pub mod submit;
 pub mod token;
 pub mod usage;
+mod wait;
 
 use berth_server::config::EngineName;
 use clap::CommandFactory;

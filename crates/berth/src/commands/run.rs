@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 
 use berth_api::client::ClientError;
-use berth_api::terminal::{Outcome, Session, Signals, relay};
+use berth_api::terminal::{Outcome, Session, Signals, is_in_front_of, relay};
 use berth_api::{Io, Job, JobState, Milestone, OsText, ProblemKind, Reason};
 use berth_core::words::one_of;
 use berth_server::config::EngineName;
@@ -159,12 +159,9 @@ impl Exec {
 /// A shell breaks out of a loop only if its child dies of the Ctrl-C, rather than exiting.
 #[allow(unsafe_code)]
 fn interrupt_the_shell() {
-    use nix::unistd::{getpgrp, getpid, getsid};
+    use nix::unistd::{getpid, getsid};
     let terminal = std::fs::File::open("/dev/tty").ok();
-    let is_foreground = terminal
-        .and_then(|terminal| rustix::termios::tcgetpgrp(terminal).ok())
-        .is_some_and(|group| group.as_raw_pid() == getpgrp().as_raw());
-    if is_foreground && getsid(None) != Ok(getpid()) {
+    if terminal.and_then(is_in_front_of) == Some(true) && getsid(None) != Ok(getpid()) {
         // SAFETY: neither call touches memory, and no handler is left to run.
         unsafe {
             libc::signal(libc::SIGINT, libc::SIG_DFL);
@@ -175,6 +172,9 @@ fn interrupt_the_shell() {
 
 /// Whoever has lost a connection has often lost the job's number with it.
 async fn only_terminal(engine: &Engine) -> Result<u64, Failure> {
+    if let Engine::Slurm(_) = engine {
+        return Err(engine::no_attaching_on_slurm().into());
+    }
     let mut jobs = engine.jobs(false, Some(&engine.user().await?), None).await?;
     jobs.retain(|job| job.io == Io::Terminal);
     Err(Failure::BadInput(match &jobs[..] {

@@ -6,6 +6,7 @@ use crate::engine::Engine;
 use crate::failure::Exit;
 use crate::output::{Format, note, print};
 use crate::render::usage::{self as render, Table};
+use crate::whose::Whose;
 
 #[derive(Debug, clap::Args)]
 pub struct Usage {
@@ -24,12 +25,8 @@ pub struct Usage {
     /// Any of user, queue and model, or none [default: user,queue]
     #[arg(long, value_name = "WHAT[,WHAT]")]
     by: Option<String>,
-    /// Only this user's
-    #[arg(long, short)]
-    user: Option<String>,
-    /// Only your own
-    #[arg(long, conflicts_with = "user")]
-    me: bool,
+    #[command(flatten)]
+    whose: Whose,
     /// Only this queue's, and those of the queues below it
     #[arg(long, short)]
     queue: Option<String>,
@@ -51,7 +48,7 @@ pub struct Usage {
 
 impl Usage {
     pub async fn execute(self) -> Exit {
-        let Self { since, until, time_zone, period, by, user, queue, limit, .. } = self;
+        let Self { since, until, time_zone, period, by, whose, queue, limit, .. } = self;
         let only = match (self.idle, self.oversized) {
             (true, _) => Some(Table::Idle),
             (_, true) => Some(Table::Oversized),
@@ -59,7 +56,7 @@ impl Usage {
         };
         let limit = limit.or(only.map(|_| 1000));
         let engine = Engine::locate().await?;
-        let user = if self.me { Some(engine.user().await?) } else { user };
+        let user = whose.name(&engine).await?;
         let query = UsageQuery { since, until, time_zone, period, by, user, queue, limit };
         if let Engine::Local(local) = &engine {
             local.ensure_served().await?.into_iter().for_each(note);

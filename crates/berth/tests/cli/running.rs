@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::lab::{BERTH, Lab, Said, id, signal};
+use crate::lab::{BERTH, Lab, Said, eventually, id, signal};
 
 #[test]
 fn run_passes_input_output_and_status_through() {
@@ -118,6 +118,19 @@ fn logs_follow_a_job_from_the_queue_to_its_end() {
     let (mut follower, rest) = lab.spawn_until_output(&format!("logs -f {job}"));
     lab.write("go", "");
     assert_eq!(std::io::read_to_string(rest).unwrap(), "two");
+    assert!(follower.wait().unwrap().success());
+}
+
+#[test]
+fn logs_follow_on_from_the_last_lines() {
+    let lab = Lab::new();
+    let job = lab.submit("-- sh -c 'seq 50000; until [ -e go ]; do sleep 0.05; done; printf end'");
+    eventually(|| {
+        Some(lab.ok(&format!("logs -n 1 {job}"))).filter(|it| it == "50000\n").ok_or(job)
+    });
+    let (mut follower, rest) = lab.spawn_until_output(&format!("logs -f --tail 3 {job}"));
+    lab.write("go", "");
+    assert_eq!(std::io::read_to_string(rest).unwrap(), "49999\n50000\nend");
     assert!(follower.wait().unwrap().success());
 }
 

@@ -66,6 +66,7 @@ fn a_job_is_followed_and_changed_through_its_life() {
 
     refused(&alice, "show 4000000", "there is no job");
     refused(&alice, "drain n1", "scontrol update");
+    refused(&alice, "attach", "berth exec");
     assert!(alice.ok("doctor").contains("unmodified"));
 }
 
@@ -85,6 +86,8 @@ fn native_jobs_are_foreign_use_whatever_their_names() {
     assert_eq!(alice.job(native)["name"], hostile);
     assert!(!alice.ok(&format!("show {native}")).contains('\u{1b}'));
     assert_eq!(alice.json("jobs").as_array().unwrap().len(), 1);
+    assert_eq!(alice.ok(&format!("jobs {own} {native} --ids")), format!("{native}\n{own}\n"));
+    assert_eq!(alice.ok(&format!("jobs {own} {native} --me --ids")), format!("{own}\n"));
     let gpus = &alice.json("nodes")[0]["gpus"];
     assert_eq!(gpus[0]["foreign_processes"][0]["user"], "bob");
     assert_eq!(
@@ -116,14 +119,19 @@ fn an_array_is_the_sum_of_its_elements_even_once_slurm_forgets() {
     );
     assert!(alice.ok("jobs").contains(&format!("{id}_[1-5]")));
     alice.ok(&format!("cancel {id}_5"));
+    let mut waiter = alice.command(&format!("berth wait '{id}_[1-4]' 2>said")).spawn().unwrap();
+    assert!(alice.await_file("said").contains(&format!("job {id}_1 waits")));
     alice.ok(&format!("release {id}"));
+    assert_eq!(waiter.wait().unwrap().code(), Some(1));
     assert_eq!(alice.berth(&format!("wait {id}")).status, 1);
+    refused(&alice, &format!("wait '{id}_[5-6]'"), "no element 6");
 
     await_forgotten(&alice);
     let array = &alice.job(id)["array"];
     assert_eq!(json!([array["succeeded"], array["failed"], array["cancelled"]]), json!([3, 1, 1]));
     assert_eq!(alice.job(array["first_failure"].as_u64().unwrap())["array_index"], 4);
     assert_eq!(alice.ok(&format!("logs {id}_2")), "2\n");
+    assert_eq!(alice.ok(&format!("jobs {id} --failed --indices")), "4-5\n");
     refused(&alice, &format!("show {id}_6"), "no element 6");
 
     alice.shell("find .local/state/berth -exec touch -d '40 days ago' {} +");

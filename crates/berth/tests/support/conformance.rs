@@ -21,6 +21,7 @@ pub fn check(engine: &impl Engine) {
     user.run_gives_the_commands_output_and_status();
     user.a_command_runs_once_on_each_node();
     user.arrays_and_dependencies();
+    user.a_log_can_begin_near_its_end();
     user.hold_release_and_cancel();
     user.what_can_never_fit_is_refused();
 }
@@ -98,6 +99,13 @@ impl<E: Engine> User<'_, E> {
         assert_ne!(self.0.berth(&format!("wait {never}")).status, 0);
         let never = self.job(never);
         assert_eq!([&never["state"], &never["reason"]["code"]], ["cancelled", "dependency_failed"]);
+    }
+
+    fn a_log_can_begin_near_its_end(&self) {
+        let id = self.submit("-- seq 5");
+        self.finish(id, 0);
+        assert_eq!(self.ok(&format!("logs --tail 2 {id}")), "4\n5\n");
+        assert_eq!(self.ok(&format!("logs --tail 1 --follow {id}")), "5\n");
     }
 
     fn hold_release_and_cancel(&self) {

@@ -78,7 +78,7 @@ fn unknown(node: &str) -> Device {
         memory_mib: 0,
         gi: None,
         ci: None,
-        model: "gpu".to_owned(),
+        model: Device::UNKNOWN_MODEL.to_owned(),
         is_virtual: false,
         limit: Some(Limit::Whole),
     }

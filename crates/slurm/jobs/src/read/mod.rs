@@ -61,6 +61,34 @@ impl Cluster {
         }
     }
 
+    /// These jobs, Berth's or not, and all other elements of their arrays.
+    pub async fn jobs_around(&self, ids: &[u64], user: Option<&str>) -> Result<Vec<Job>> {
+        let survey = self.survey(ids).await?;
+        let mut jobs = Vec::new();
+        for id in BTreeSet::from_iter(ids.iter().map(|&id| Name::numbered(id).id)) {
+            match survey.members(id) {
+                unknown if unknown.is_empty() => jobs.extend(earlier_job(id).await),
+                members => jobs.extend(members),
+            }
+        }
+        jobs.retain(|job| user.is_none_or(|user| user == job.user));
+        Ok(jobs)
+    }
+
+    /// The ids of jobs and of arrays' elements, for at most one request of the controller.
+    pub async fn ids(&self, names: &[(u64, Option<u32>)]) -> Result<Vec<u64>> {
+        let arrays = Vec::from_iter(names.iter().filter_map(|&(id, index)| index.and(Some(id))));
+        if arrays.is_empty() {
+            return Ok(names.iter().map(|&(id, _)| id).collect());
+        }
+        let survey = self.survey(&arrays).await?;
+        let id = |&(id, index)| match index {
+            Some(_) => Ok(survey.named(Name { id, index })?.id),
+            None => Ok(id),
+        };
+        names.iter().map(id).collect()
+    }
+
     pub async fn element(&self, array: u64, index: u32) -> Result<Job> {
         self.survey(&[array]).await?.named(Name { id: array, index: Some(index) })
     }

@@ -20,11 +20,16 @@ const PATIENCE: Duration = Duration::from_secs(3600);
 
 impl Cluster {
     pub async fn wait(&self, id: u64, until: Milestone) -> Result<Job> {
-        Ok(self.wait_for_all(&[id], until).await?.swap_remove(0))
+        Ok(self.wait_for_all(&[id], until, |_| {}).await?.swap_remove(0))
     }
 
-    /// Each round is one request for them all.
-    pub async fn wait_for_all(&self, ids: &[u64], until: Milestone) -> Result<Vec<Job>> {
+    /// Each round is one request for them all, and shows the first that is still awaited.
+    pub async fn wait_for_all(
+        &self,
+        ids: &[u64],
+        until: Milestone,
+        mut show: impl FnMut(&Job),
+    ) -> Result<Vec<Job>> {
         let mut reached: Vec<Option<Job>> = vec![None; ids.len()];
         let (mut pace, mut down_since) = (Pace::default(), None);
         let mut open = ids.to_vec();
@@ -35,8 +40,15 @@ impl Cluster {
                     down_since = None;
                     open.clear();
                     for (&id, slot) in ids.iter().zip(&mut reached).filter(|(_, it)| it.is_none()) {
-                        *slot = Some(survey.job(id)?).filter(|job| job.has_reached(until));
-                        open.extend(slot.is_none().then_some(id));
+                        let job = survey.job(id)?;
+                        if job.has_reached(until) {
+                            *slot = Some(job);
+                            continue;
+                        }
+                        if open.is_empty() {
+                            show(&job);
+                        }
+                        open.push(id);
                     }
                 }
                 Err(error) if !error.is_outage() => return Err(error),
