@@ -37,7 +37,8 @@ pub fn tip(error: &clap::Error) -> Option<String> {
     let mut line = Line::command();
     line.build();
     // The first word of the command line that is a command.
-    let given = std::env::args_os().skip(1).find_map(|word| line.find_subcommand(word));
+    let mut words = std::env::args_os().skip(1).filter(|word| word != "help");
+    let given = words.find_map(|word| line.find_subcommand(word));
     if error.kind() == ErrorKind::InvalidSubcommand && given.is_none() {
         return look_up(&COMMANDS, &word(ContextKind::InvalidSubcommand)?).map(str::to_owned);
     }

@@ -100,6 +100,7 @@ fn habits_from_other_tools_are_answered_with_berths_words() {
         ("show 1 2", "`berth show` takes one job"),
         ("show 1_[2-3]", "name one job, or one element, as in 7_3"),
         ("cancel 1.batch", "write a job's number, as `berth jobs` shows it"),
+        ("help ps", "`berth jobs` lists jobs"),
         ("logs -x 3 1", "see `berth logs -h`"),
         ("jobs --state done", "cancelled, timed_out or lost"),
         ("jobs --ids --host a,b", "--ids and --indices take one host"),
