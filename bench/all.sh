@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # all.sh [NAME...]: reruns every figure of docs/benchmarks.md, or those named, one after another.
+# BERTH_DLIO may name a virtual environment with DLIO, which is otherwise left out.
 # Each one's output is kept in target/bench. Exits with 1 if any missed a target or could not run.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -11,6 +12,7 @@ measure() {
     interposer) cargo bench --locked -p berth-limit ;;
     planner) cargo bench --locked -p berth-core ;;
     refit) cargo test --locked --release -p berth-predict --test collective --test training -- --ignored --nocapture --test-threads 1 ;;
+    storage) bench/storage.py ${BERTH_DLIO:+--dlio "$BERTH_DLIO"} ;;
     soak) cargo build --locked --release -p fake-nvml --example machine && bench/soak.py ;;
     *) "bench/$1.py" ;;
     esac
