@@ -6,6 +6,7 @@ use crate::failure::Exit;
 use crate::output::print;
 
 #[derive(Debug, clap::Subcommand)]
+#[command(defer = true)]
 pub enum Metrics {
     /// Print alert rules, for Prometheus' rule_files
     Rules,

@@ -13,6 +13,7 @@ use crate::failure::{Exit, Failure};
 use crate::output::{Format, note, print};
 
 #[derive(Debug, clap::Subcommand)]
+#[command(defer = true)]
 pub enum Slurm {
     /// Print this node's CPUs, memory and GPUs as JSON, for `berth slurm config`
     Describe(Describe),

@@ -9,6 +9,7 @@ use crate::failure::{Exit, Failure};
 use crate::output::{note, print};
 
 #[derive(Debug, Clone, Copy, clap::Subcommand)]
+#[command(defer = true)]
 pub enum Hook {
     /// Slurm's Prolog: have a job's GPUs prepared, or else have Slurm take the job back
     Prolog,

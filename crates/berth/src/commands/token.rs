@@ -11,6 +11,7 @@ use crate::output::{Format, note};
 use crate::render;
 
 #[derive(Debug, clap::Subcommand)]
+#[command(defer = true)]
 pub enum Token {
     /// Make a token that acts as you, and print it
     Create {

@@ -20,6 +20,7 @@ use crate::failure::{Exit, Failure};
 use crate::output::{Format, note};
 
 #[derive(Debug, clap::Subcommand)]
+#[command(defer = true)]
 pub enum Deploy {
     /// Write cluster.toml, from a look at the hosts or from a DeepOps inventory
     Init(init::Init),

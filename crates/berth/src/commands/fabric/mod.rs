@@ -14,6 +14,7 @@ use crate::failure::{Exit, Failure};
 use crate::output::{Format, note};
 
 #[derive(Debug, clap::Subcommand)]
+#[command(defer = true)]
 pub enum Fabric {
     /// Summarise a fabric: its tiers, rails, oversubscription and bisection bandwidth
     Show(show::Show),

@@ -14,6 +14,7 @@ use berth_text::Input;
 use crate::failure::{Exit, Failure};
 
 #[derive(Debug, clap::Subcommand)]
+#[command(defer = true)]
 pub enum Predict {
     /// Compare NCCL's algorithms size by size, or say how far a run of nccl-tests falls short
     Collective(Box<collective::Collective>),

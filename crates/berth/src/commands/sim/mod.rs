@@ -12,6 +12,7 @@ use berth_sim::InputError;
 use crate::failure::{Exit, Failure};
 
 #[derive(Debug, clap::Subcommand)]
+#[command(defer = true)]
 pub enum Sim {
     /// Pack pods that never leave onto nodes, and report how much of the GPUs they get
     Pack(offers::Pack),

@@ -19,6 +19,7 @@ use crate::failure::{Exit, Failure};
 const WORKLOADS: &str = "unet3d, resnet50, cosmoflow, retinanet, or a file of your own";
 
 #[derive(Debug, clap::Subcommand)]
+#[command(defer = true)]
 pub enum Storage {
     /// Work out the data set and the bandwidth that a number of GPUs needs
     Size(size::Size),
