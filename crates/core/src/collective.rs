@@ -31,11 +31,6 @@ impl Operation {
         if self == Self::AllReduce { 2.0 } else { 1.0 }
     }
 
-    /// The one of this name, in any case and with any separators.
-    pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|it| squeezed(&it.to_string()) == squeezed(name))
-    }
-
     /// The one that a name such as `./build/all_reduce_perf` holds.
     pub fn within(text: &str) -> Option<Self> {
         let text = squeezed(text).replace("all2all", "alltoall");

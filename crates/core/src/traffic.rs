@@ -131,7 +131,9 @@ impl FromStr for Traffic {
 
 fn parse_exchange(text: &str) -> Result<Exchange, TrafficError> {
     let (name, rest) = text.split_once(':').ok_or(TrafficError::Syntax)?;
-    let operation = Operation::named(name).ok_or(TrafficError::Operation)?;
+    let bare = |name: &str| name.trim().replace(['-', '_'], "");
+    let operation = Operation::ALL.into_iter().find(|it| bare(&it.to_string()) == bare(name));
+    let operation = operation.ok_or(TrafficError::Operation)?;
     let count = |text: &str| {
         let count = text.trim().parse().ok();
         count.filter(|count| (1..=LARGEST_COUNT).contains(count)).ok_or(TrafficError::Count)
@@ -196,6 +198,20 @@ impl fmt::Display for StepTime {
             seconds @ 1.0.. => write!(f, "{seconds:.2} s"),
             seconds @ 0.1.. => write!(f, "{:.0} ms", seconds * 1e3),
             seconds => write!(f, "{:.1} ms", seconds * 1e3),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_dashes_and_underscores_may_differ_in_an_operations_name() {
+        let read = |name| parse_exchange(&format!("{name}:1g")).map(|it| it.operation);
+        assert_eq!(read("all_reduce"), Ok(Operation::AllReduce));
+        for name in ["all.reduce", "all reduce", "all_reduce_perf"] {
+            assert_eq!(read(name), Err(TrafficError::Operation));
         }
     }
 }
