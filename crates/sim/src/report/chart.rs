@@ -1,7 +1,6 @@
 //! The charts of a simulation, whose curves may have a point for each of a million jobs.
 
 use berth_plot::{Axis, Chart, Scale, Series, Stroke};
-use maud::Markup;
 
 const MOST_POINTS: usize = 500;
 
@@ -13,7 +12,7 @@ pub(crate) fn curve(name: &str, points: impl ExactSizeIterator<Item = (f64, f64)
     Series::new(name, Stroke::Solid, kept.map(|(_, point)| point))
 }
 
-pub(crate) fn chart(title: &str, x: &str, y: &str, curves: impl Iterator<Item = Series>) -> Markup {
+pub(crate) fn chart(title: &str, x: &str, y: &str, curves: impl Iterator<Item = Series>) -> Chart {
     let (x, y) = (Axis::new(x, Scale::Linear), Axis::new(y, Scale::FromZero));
-    Chart { title: title.to_owned(), x, y, series: curves.collect() }.markup()
+    Chart { title: title.to_owned(), x, y, series: curves.collect() }
 }

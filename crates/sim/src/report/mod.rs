@@ -4,13 +4,13 @@ mod chart;
 
 pub(crate) use chart::{chart, curve};
 
+use berth_plot::Chart;
 use maud::{Markup, Render, html};
 
-#[derive(Debug)]
 pub struct Report {
     pub title: String,
     pub sheets: Vec<Sheet>,
-    pub(crate) charts: Vec<Markup>,
+    pub(crate) charts: Vec<Chart>,
     /// What was assumed, changed or left out.
     pub notes: Vec<String>,
 }
@@ -58,7 +58,7 @@ impl Report {
         let body = html! {
             h1 { (self.title) }
             @for sheet in self.sheets.iter().take(1) { (sheet) }
-            @for chart in &self.charts { (chart) }
+            @for chart in &self.charts { (chart.markup()) }
             @for sheet in self.sheets.iter().skip(1) { (sheet) }
             @if !self.notes.is_empty() {
                 h2 { "Notes" }
