@@ -16,11 +16,18 @@ use serde_json::json;
 use self::user::{IMAGE, User};
 use crate::harness::{Site, eventually};
 
+/// Here-documents, since `nc` quits at its peer's end even if a pipe has yet to bring its own word.
 const MEET: &str = r#"echo "$NODE_RANK/$PET_NNODES on $BERTH_NODE of $BERTH_NODES has $CUDA_VISIBLE_DEVICES"
 if [ "$PET_NODE_RANK" = 0 ]; then
-    echo "0 heard $(echo ping | nc -l -p "$MASTER_PORT")"
+    echo "0 heard $(nc -l -p "$MASTER_PORT" <<END
+ping
+END
+)"
 else
-    until heard=$(echo pong | nc "$PET_MASTER_ADDR" "$MASTER_PORT" 2>/dev/null); do sleep 0.2; done
+    until heard=$(nc "$PET_MASTER_ADDR" "$MASTER_PORT" 2>/dev/null <<END
+pong
+END
+); do sleep 0.2; done
     echo "1 heard $heard"
 fi
 "#;

@@ -10,7 +10,9 @@ const TWO_NODES: &str = r#"#!/bin/sh
 echo "script has $SLURM_NTASKS tasks in $SLURM_JOB_PARTITION"
 srun sh -c 'echo "task $SLURM_PROCID on $SLURMD_NODENAME has $CUDA_VISIBLE_DEVICES"'
 export head=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | head -1)
-echo ping | nc -l -p 5000 &
+nc -l -p 5000 <<END &
+ping
+END
 srun sh -c '[ $SLURM_PROCID = 3 ] || exit 0
     until heard=$(nc "$head" 5000 </dev/null 2>/dev/null); do sleep 0.2; done; echo "heard $heard"'
 exit 3
