@@ -121,3 +121,18 @@ pub fn volumes(job: &Job) -> Option<String> {
     let each = Vec::from_iter(job.volumes.iter().map(ToString::to_string));
     (!each.is_empty()).then(|| each.join(", "))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_card_is_named_with_its_model_if_that_is_known() {
+        let of = |model| {
+            let device = serde_json::json!({"node": "n1", "gpu": 0, "uuid": "", "kind": "whole",
+                "memory_mib": 0, "model": model, "virtual": false});
+            card(&serde_json::from_value(device).unwrap(), 0)
+        };
+        assert_eq!(["t4", Device::UNKNOWN_MODEL].map(of), ["GPU 0 (t4)", "GPU 0"]);
+    }
+}

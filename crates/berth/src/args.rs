@@ -10,7 +10,6 @@ use crate::commands::{
     agent, backup, dashboard, deploy, doctor, fabric, jobs, logs, metrics, nodes, predict, reserve,
     run, serve, shims, sim, slurm, storage, submit, token,
 };
-
 use crate::failure::BAD_INPUT;
 use crate::output::{Format, note};
 use crate::remote::Host;

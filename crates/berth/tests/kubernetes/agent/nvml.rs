@@ -123,7 +123,8 @@ fn pods_get_the_drivers_files_and_are_stopped_for_overuse_and_faults() {
     agent.allocate("greedy", 0, 3072);
     site.await_phase("struck", "Running");
     agent.nvml.edit(|machine| machine.raise_xid(1, 48, None));
-    await_event(&site, "greedy", "using 3 GiB of GPU memory, over its limit of 1 GiB");
+    let overuse = "stopped by the watchdog for using 3 GiB of GPU memory, over its limit of 1 GiB";
+    await_event(&site, "greedy", overuse);
     await_event(&site, "struck", "GPU 1 of n2: Xid 48");
     site.ok("wait --for=delete pod/greedy pod/struck --timeout=2m");
     assert_eq!(site.get("pod/modest")["status"]["phase"], "Running");

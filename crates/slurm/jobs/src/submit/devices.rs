@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 
 use berth_core::inventory::GpuSpec;
 use berth_core::mig::{GiChoice, MigRequest};
-use berth_core::model::GpuModel;
-use berth_core::model::named_size;
+use berth_core::model::{GpuModel, named_size};
 use berth_core::request::{DeviceKind, Shape};
 use berth_core::units::Mib;
 use berth_core::words::{all_of, count};
